@@ -1,0 +1,26 @@
+"""What the library raises and warns with. Each message gives the cause and the remedy."""
+
+from collections.abc import Collection
+
+
+class RegsysidError(Exception):
+    """The base of every error that a user can mend."""
+
+
+class DataError(RegsysidError, ValueError):
+    """A file, a record or a saved model can't be used as it is."""
+
+
+class EstimationError(RegsysidError, ValueError):
+    """The model that was asked for can't be estimated or used in that way."""
+
+
+class FitWarning(UserWarning):
+    """The result is one that the data can't support."""
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option that is none of its choices."""
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise EstimationError(f"{name}={value!r} is not known. Use one of {listed}.")

@@ -1,0 +1,26 @@
+"""The sizes past which a request is refused, before any memory is taken."""
+
+from regsysid._errors import EstimationError, RegsysidError
+
+MAX_CHANNELS = 100
+"""Inputs, and outputs, of one record."""
+MAX_LAGS = 5_000
+"""Lags of one signal in a regression, and samples of delay."""
+MAX_COEFFICIENTS = 10_000
+"""Coefficients that are estimated together."""
+MAX_ORDER = 200
+"""States, or the degree of a polynomial, in a prediction-error model."""
+MAX_EXACT_KERNEL = 10_000
+"""Points of a kernel model that is solved exactly."""
+MAX_FILE_BYTES = 4 * 2**30
+"""A file that is read into memory."""
+MAX_RESPONSE = 10_000_000
+"""Points of an impulse, step or frequency response."""
+
+
+def check_limit(
+    what: str, value: int, limit: int, remedy: str, error: type[RegsysidError] = EstimationError
+) -> None:
+    """Refuse a size past its limit. ``what`` reads like "The number of lags"."""
+    if value > limit:
+        raise error(f"{what} is {value:,}, and the limit is {limit:,}. {remedy}")

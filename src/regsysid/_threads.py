@@ -1,0 +1,51 @@
+"""BLAS on one thread: the matrices here are small, and several threads slow them down."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from threading import Lock
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Limit:
+    """The limit is the process's, so the first call in sets it and the last out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._calls = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._limiter = _libraries().limit(limits=1)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._limiter.restore_original_limits()
+
+
+_limit = _Limit()
+
+
+def single_threaded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function with BLAS on one thread, then restore the caller's setting."""
+
+    @wraps(function)
+    def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with _limit:
+            return function(*args, **kwargs)
+
+    return limited

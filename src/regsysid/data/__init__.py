@@ -1,0 +1,1 @@
+"""Measured records: arrays, files and time axes."""

@@ -1,0 +1,1 @@
+"""Linear systems as arrays: recursions, filtering, sampling, balancing and subspace."""

@@ -1,0 +1,1 @@
+"""What a model is and offers: simulation, responses, reduction, saving and export."""

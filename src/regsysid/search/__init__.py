@@ -1,0 +1,1 @@
+"""Trying orders and delays under a criterion, for any estimator."""
