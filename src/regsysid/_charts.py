@@ -1,0 +1,134 @@
+"""What a plot shows, apart from how it is drawn: Matplotlib and the report both draw these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from regsysid._types import Array
+
+Z95 = 1.959963984540054
+"""Standard deviations on each side of a 95 % band."""
+
+COLOURS = ("#1f6fc5", "#d9651a", "#23905a", "#a248b5", "#c73a4a", "#8a7a14", "#138d9c")
+"""Of a panel's series, in order."""
+GREY = "#8a929c"
+"""Of what was measured."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points (x, y), with NaN for a gap.
+
+    Attributes:
+        band: The lower and upper edge of a shaded band, each like ``y``.
+        measured: Drawn in grey, as the background to what a model says.
+    """
+
+    x: Array
+    y: Array
+    label: str = ""
+    style: Literal["line", "steps", "points", "stems"] = "line"
+    band: tuple[Array, Array] | None = None
+    measured: bool = False
+
+    def thinned(self, columns: int) -> "Series":
+        """The same picture from the lowest and highest point in each of so many columns."""
+        width = len(self.y) // columns
+        if width < 3:
+            return self
+        blocks = np.pad(self.y, (0, -len(self.y) % width), mode="edge").reshape(-1, width)
+        missing = np.isnan(blocks)
+        lowest = np.where(missing, np.inf, blocks).argmin(axis=1)
+        highest = np.where(missing, -np.inf, blocks).argmax(axis=1)
+        starts = width * np.arange(len(blocks))
+        kept = np.unique(np.r_[0, starts + lowest, starts + highest, len(self.y)])
+        kept = np.minimum(kept, len(self.y) - 1)
+        band = self.band and (self.band[0][kept], self.band[1][kept])
+        return replace(self, x=self.x[kept], y=self.y[kept], band=band)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes."""
+
+    series: Sequence[Series]
+    x_label: str = ""
+    y_label: str = ""
+    title: str = ""
+    log_x: bool = False
+    log_y: bool = False
+
+    @property
+    def colours(self) -> list[str]:
+        """One for each series."""
+        used = np.cumsum([not series.measured for series in self.series]) - 1
+        return [
+            GREY if series.measured else COLOURS[index % len(COLOURS)]
+            for series, index in zip(self.series, used, strict=True)
+        ]
+
+    @property
+    def y_range(self) -> tuple[float, float]:
+        """What to show: a model that diverges, or a vast band, doesn't flatten the rest."""
+        measured = self._span([series.y for series in self.series if series.measured])
+        lines = self._span([series.y for series in self.series])
+        bands = self._span([edge for series in self.series for edge in series.band or ()])
+        low, high = _widened(measured, lines, 2.0)
+        low, high = _widened((low, high), bands, 0.3 if self.log_y else 3.0)
+        if not low <= high:
+            low = high = 0.0
+        if self.log_y:
+            low = max(low, high - 8)
+        flat = high - low <= 1e-9 * max(abs(high), self.log_y)
+        margin = (0.5 if self.log_y else 0.1 * abs(high) or 1.0) if flat else 0.06 * (high - low)
+        low, high = low - margin, high + margin
+        return (10**low, 10**high) if self.log_y else (low, high)
+
+    def _span(self, arrays: list[Array]) -> tuple[float, float]:
+        values = np.concatenate([np.empty(0), *arrays])
+        values = values[np.abs(values) < 1e150]
+        if self.log_y:
+            values = np.log10(values[values > 1e-150])
+        return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+
+
+def _widened(
+    span: tuple[float, float], other: tuple[float, float], most: float
+) -> tuple[float, float]:
+    """The span grown to hold the other, by at most ``most`` times its size on each side."""
+    low, high = span
+    reach = most * (high - low) if high > low else np.inf
+    if low > high:
+        return other
+    return max(min(low, other[0]), low - reach), min(max(high, other[1]), high + reach)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A grid of panels, row by row, with a caption that says how to read it."""
+
+    title: str
+    rows: Sequence[Sequence[Panel]]
+    caption: str = ""
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw with Matplotlib, on a new figure or on one of ``axes`` for each panel.
+
+        Returns:
+            The figure.
+        """
+        from regsysid._drawing import draw
+
+        return draw(self, axes)
+
+
+def band(value: Array, std: Array) -> tuple[Array, Array]:
+    """The edges of the 95 % band."""
+    return value - Z95 * std, value + Z95 * std
+
+
+def labelled(name: str, unit: str) -> str:
+    """An axis label, such as "Temperature (°C)"."""
+    return f"{name} ({unit})" if unit else name

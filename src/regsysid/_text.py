@@ -1,0 +1,103 @@
+"""Numbers and tables as people read them, and users' names kept as text wherever they go."""
+
+import csv
+import html
+import io
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+def printable(text: object) -> str:
+    """The text with control characters spelled out, so that it can't steer a terminal."""
+    return "".join(
+        ascii(character)[1:-1] if _steers(character) else character for character in str(text)
+    )
+
+
+def _steers(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A number to so many significant digits, with an exponent only when it is far from 1."""
+    if math.isnan(value):
+        return "–"
+    rounded = float(f"{value:.{digits}g}") + 0.0
+    return f"{rounded:.0f}" if 1000 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
+
+
+def uncertain(value: float, std: float | None = None, unit: str = "") -> str:
+    """Such as "0.603 ± 0.012 °C": the deviation to two digits, and the value to the same place."""
+    if std is None or not math.isfinite(value) or not std > 1e-7 * abs(value):
+        text = number(value)
+    elif math.isinf(std):
+        text = f"{number(value)} ± ∞"
+    elif 1e-5 < std < 1e6:
+        places = 1 - math.floor(math.log10(std))
+        text = " ± ".join(f"{round(x, places) + 0.0:.{max(places, 0)}f}" for x in (value, std))
+    else:
+        digits = 2 + math.floor(math.log10(max(abs(value) / std, 1)))
+        text = f"{value:.{digits}g} ± {std:.2g}"
+    return f"{text} {unit}".rstrip()
+
+
+def cell(value: object) -> str:
+    """Any value of a table or a report, as text."""
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return number(value)
+    if isinstance(value, dict):
+        return ", ".join(f"{cell(key)} = {cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(cell, value)) + "]"
+    return cell(value.tolist()) if hasattr(value, "tolist") else printable(value)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of values under a header, for a terminal, a page or a CSV file."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def __str__(self) -> str:
+        lines = [[cell(value) for value in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def html(self) -> str:
+        """A <table> element."""
+
+        def line(row: Sequence[object], tag: str) -> str:
+            cells = (f'<{tag} style="text-align:left">{escaped(value)}</{tag}>' for value in row)
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(line(row, "td") for row in self.rows)
+        return f"<table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+    def csv(self) -> str:
+        """Numbers in full, and text that a spreadsheet won't run as a formula."""
+        return csv_text([self.header, *self.rows])
+
+
+def escaped(value: object) -> str:
+    """A value as HTML text. A notebook would read dollar signs in one element as mathematics."""
+    return html.escape(cell(value)).replace("$", "<span>$</span>")
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as CSV. Text that starts like a formula gets the apostrophe that marks it as text."""
+
+    def guarded(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(map(guarded, row) for row in rows)
+    return stream.getvalue()

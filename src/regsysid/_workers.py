@@ -1,0 +1,128 @@
+"""One function over many tasks, on local workers or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from regsysid._errors import RegsysidError
+from regsysid._threads import single_threaded
+
+Task = TypeVar("Task")
+Value = TypeVar("Value")
+
+_DIED = "The worker died on this task. It may have run out of memory."
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Value]):
+    """How the task at ``index`` ended: with a ``value``, or with the message of an ``error``."""
+
+    index: int
+    value: Value | None = None
+    error: str | None = None
+
+
+def map_tasks(
+    function: Callable[[Task], Value],
+    tasks: Sequence[Task],
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Iterator[Outcome[Value]]:
+    """Yield one outcome for each task, in the order in which they finish.
+
+    A task that raises, or that kills its worker, fails alone. Each runs on one BLAS thread.
+
+    Args:
+        function: Called with one task. Workers must be able to unpickle both.
+        tasks: The arguments.
+        jobs: Local worker processes: 1 works in this process, and -1 takes every core.
+        scheduler: The address of a Dask scheduler, whose workers are used instead.
+    """
+    if jobs < 1 and jobs != -1:
+        raise RegsysidError(f"jobs is {jobs}. Give a number of workers, or -1 for every core.")
+    calls = [(function, index, task) for index, task in enumerate(tasks)]
+    if scheduler is not None:
+        return _on_cluster(calls, scheduler)
+    if jobs == 1 or not calls:
+        return map(_attempt, calls)
+    return _on_processes(calls, jobs)
+
+
+_Call = tuple[Callable[[Any], Any], int, Any]
+_Outcomes = Iterator[Outcome[Any]]
+
+
+def _attempt(call: _Call) -> Outcome[Any]:
+    function, index, task = call
+    try:
+        return Outcome(index, single_threaded(function)(task))
+    except (RegsysidError, OSError) as error:
+        return Outcome(index, error=str(error))
+    except Exception as error:
+        return Outcome(index, error=f"{type(error).__name__}: {error}")
+
+
+def _dispatch(calls: list[_Call], workers: int, backend: Callable[[], Any]) -> _Outcomes:
+    """A death takes innocent tasks with it, so those in flight run again, one at a time."""
+    from joblib import Parallel, delayed
+
+    waiting = iter(calls)
+    in_flight: dict[int, _Call] = {}
+
+    def hand_out() -> Iterator[_Call]:
+        for call in waiting:
+            in_flight[call[1]] = call
+            yield call
+
+    def run(some: Iterator[_Call]) -> _Outcomes:
+        parallel = Parallel(workers, backend(), return_as="generator_unordered", batch_size=1)
+        return parallel(delayed(_attempt)(call) for call in some)
+
+    while True:
+        try:
+            for outcome in run(hand_out()):
+                del in_flight[outcome.index]
+                yield outcome
+            return
+        except BrokenExecutor:
+            while in_flight:
+                index, call = in_flight.popitem()
+                try:
+                    yield from run(iter([call]))
+                except BrokenExecutor:
+                    yield Outcome(index, error=_DIED)
+
+
+def _on_processes(calls: list[_Call], jobs: int) -> _Outcomes:
+    from joblib.parallel import LokyBackend
+
+    return _dispatch(calls, jobs, lambda: LokyBackend(nesting_level=0, inner_max_num_threads=1))
+
+
+def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:
+    try:
+        from distributed import Client
+        from joblib._dask import DaskDistributedBackend
+    except ImportError:
+        raise RegsysidError("A scheduler needs Dask: pip install 'regsysid[dask]'.") from None
+
+    class Backend(DaskDistributedBackend):  # type: ignore[misc]
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            # joblib would take a cluster of one thread as a request to work in this process.
+            return max(2, super().effective_n_jobs(n_jobs))
+
+        def submit(self, func: Any, callback: Any = None) -> Any:
+            # joblib would wait for ever on a task that the scheduler has given up.
+            future = super().submit(func, callback)
+            future.add_done_callback(lambda done: done.exception() and callback(BrokenExecutor()))
+            return future
+
+    try:
+        with Client(scheduler, set_as_default=False) as client:
+            yield from _dispatch(calls, -1, lambda: Backend(client=client))
+    except (OSError, ValueError) as error:
+        raise RegsysidError(
+            f"The Dask scheduler at {scheduler} can't be used. Check its address and that it "
+            f"has workers. {error}"
+        ) from None
