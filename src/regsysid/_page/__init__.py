@@ -1,0 +1,1 @@
+"""Self-contained HTML pages with charts, for the report and the studies."""
