@@ -1,0 +1,80 @@
+"""A record as the engines take it: stacked, in scaled units, with a weight on every output."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from regsysid._types import Array, Ints
+from regsysid.data.signals import Signals
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A signal in the user's units is its mean plus its scale times the scaled one."""
+
+    u_mean: Array
+    u_scale: Array
+    y_mean: Array
+    y_scale: Array
+
+
+@dataclass(frozen=True)
+class Record:
+    """The experiments one after another, with no NaN.
+
+    Attributes:
+        u: The scaled inputs, (samples, inputs).
+        y: The scaled outputs, (samples, outputs).
+        weight: Like ``y``: 1, or 0 where a sample was missing or wild and its value is filled in.
+        bounds: Where each experiment begins, and the last one ends.
+        offset: Whether an operating point is to be estimated. If not, the means are zero.
+        notes: What was done to the data, in sentences.
+        warnings: What the data can't support, in sentences.
+        outliers: The (sample, output) of each wild sample.
+    """
+
+    u: Array
+    y: Array
+    weight: Array
+    bounds: Ints
+    scaling: Scaling
+    signals: Signals
+    offset: bool = True
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    outliers: tuple[tuple[int, int], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def experiments(self) -> list[slice]:
+        """The rows of each experiment."""
+        return [slice(a, b) for a, b in pairwise(self.bounds.tolist())]
+
+    @property
+    def measured(self) -> Array:
+        """The outputs with NaN where they have no weight."""
+        return np.where(self.weight > 0, self.y, np.nan)
+
+    def output(self, index: int) -> "Record":
+        """The record with one of its outputs."""
+        one, scaling, signals = slice(index, index + 1), self.scaling, self.signals
+        return replace(
+            self,
+            y=np.ascontiguousarray(self.y[:, one]),
+            weight=np.ascontiguousarray(self.weight[:, one]),
+            scaling=replace(scaling, y_mean=scaling.y_mean[one], y_scale=scaling.y_scale[one]),
+            signals=replace(
+                signals, outputs=signals.outputs[one], output_units=signals.output_units[one]
+            ),
+        )
+
+    def window(self, start: int, stop: int) -> "Record":
+        """Rows ``start`` to ``stop``, in the same scaled units."""
+        rows = slice(start, stop)
+        bounds = np.unique(np.clip(self.bounds, start, stop)) - start
+        return replace(
+            self, u=self.u[rows], y=self.y[rows], weight=self.weight[rows], bounds=bounds
+        )

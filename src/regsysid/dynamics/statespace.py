@@ -1,0 +1,219 @@
+"""The innovations form, through which every linear model is run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag, schur
+
+from regsysid._storable import storable
+from regsysid._types import Array, Complex, Ints
+from regsysid.dynamics.form import Form
+
+EDGE = 1 - 1e-9
+"""A pole of this magnitude or more is on or outside the unit circle."""
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class StateSpace(Form):
+    """x(t+1) = A x(t) + B u(t − lags) + K e(t),  y(t) = C x(t) + D u(t − lags) + e(t).
+
+    Each input's dead time is a whole number in ``lags``, and takes no states.
+    """
+
+    PARTS = "ABCDK"
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    K: Array
+    lags: Ints
+
+    @classmethod
+    def of(
+        cls,
+        A: Array,
+        B: Array,
+        C: Array,
+        D: Array | None = None,
+        K: Array | None = None,
+        lags: Ints | None = None,
+    ) -> Self:
+        """A system whose omitted parts are zero."""
+        D = np.zeros((len(C), B.shape[1])) if D is None else D
+        K = np.zeros(C.T.shape) if K is None else K
+        return cls(A, B, C, D, K, np.zeros(B.shape[1], np.int64) if lags is None else lags)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.C), self.B.shape[1]
+
+    @property
+    def order(self) -> int:
+        """The number of states."""
+        return len(self.A)
+
+    @cached_property
+    def poles(self) -> Complex:
+        """The eigenvalues of A, the slowest first."""
+        poles = np.linalg.eigvals(self.A).astype(complex)
+        return poles[np.argsort(-np.abs(poles), kind="stable")]
+
+    @property
+    def radius(self) -> float:
+        """The magnitude of the slowest pole."""
+        return float(np.abs(self.poles).max(initial=0))
+
+    def memory(self, most: int) -> int:
+        """How many samples an impulse response lasts, up to ``most``."""
+        decay = -25 / math.log(max(self.radius, 1e-9)) if self.radius < EDGE else most
+        return min(int(decay) + self.order + int(self.lags.max(initial=0)) + 1, most)
+
+    def run(
+        self, u: Array, y: Array | None = None, x0: Array | None = None, before: Array | None = None
+    ) -> tuple[Array, Array]:
+        """One-step predictions, (samples, outputs), and the state after the last of them.
+
+        Args:
+            u: The inputs, (samples, inputs).
+            y: The measured outputs. The system runs free where they are NaN or have ended.
+            x0: The state at the first sample; zero by default.
+            before: The inputs before the first sample, for the dead times. Their first row is
+                taken to have lasted for ever, and by default it is zero.
+        """
+        from regsysid.dynamics.recursions import run_innovations
+
+        if lead := int(self.lags.max(initial=0)):
+            before = np.zeros((1, u.shape[1])) if before is None else before
+            u = np.concatenate([before[np.maximum(np.arange(-lead, 0) + len(before), 0)], u])
+        y = np.empty((0, len(self.C))) if y is None else y
+        x0 = np.zeros(self.order) if x0 is None else x0
+        # Numba compiles anew for each layout, and for read-only arrays.
+        return run_innovations(*self._plan, *(np.require(x, float, "CW") for x in (u, y, x0)))
+
+    @cached_property
+    def _plan(self) -> tuple[Ints, Ints, Array, Array, Ints]:
+        lone = (self.A == 1) & (np.count_nonzero(self.A, axis=0) == 1) & ~self.C.any(axis=0)
+        rows, columns = np.nonzero(lone & (np.cumsum(lone, axis=1) == 1))
+        source = np.full(self.order, self.order)
+        source[rows] = columns
+        active = np.setdiff1d(np.arange(self.order), columns, assume_unique=True)
+        update = np.hstack([self.A[:, active], self.B, self.K]).T.astype(float, order="C")
+        readout = np.hstack([self.C[:, active], self.D]).astype(float, order="C")
+        return source, active, update, readout, self.lags.astype(np.int64)
+
+    def impulse(self, count: int) -> Array:
+        """The first coefficients of G: (count, outputs, inputs)."""
+        outputs, inputs = self.shape
+        response = np.empty((count, outputs, inputs))
+        for j in range(inputs):
+            u = np.zeros((count, inputs))
+            u[:1, j] = 1
+            response[:, :, j] = self.run(u)[0]
+        return response
+
+    def noise(self) -> "StateSpace":
+        """H, as a system whose input is e."""
+        return StateSpace.of(self.A, self.K, self.C, np.eye(len(self.C))).plant()
+
+    @cached_property
+    def predictor(self) -> "StateSpace":
+        """The system from (u, y) to the one-step prediction."""
+        outputs = len(self.C)
+        return StateSpace.of(
+            self.A - self.K @ self.C,
+            np.hstack([self.B - self.K @ self.D, self.K]),
+            self.C,
+            np.hstack([self.D, np.zeros((outputs, outputs))]),
+            lags=np.concatenate([self.lags, np.zeros(outputs, np.int64)]),
+        )
+
+    def with_lags(self, lags: Ints) -> "StateSpace":
+        """The same system with shorter dead times, and states that hold the difference."""
+        extra = self.lags - lags
+        if not extra.any():
+            return self
+        late, ends = np.flatnonzero(extra), self.order + np.cumsum(extra)
+        A = block_diag(self.A, *(np.eye(extra[j], k=-1) for j in late))
+        added = len(A) - self.order
+        B, K = (np.pad(part, ((0, added), (0, 0))) for part in (self.B * (extra == 0), self.K))
+        C = np.pad(self.C, ((0, 0), (0, added)))
+        B[ends[late] - extra[late], late] = 1
+        A[: self.order, ends[late] - 1], C[:, ends[late] - 1] = self.B[:, late], self.D[:, late]
+        return StateSpace(A, B, C, self.D * (extra == 0), K, lags)
+
+    def frequency(self, z: Complex) -> Complex:
+        states = _resolvent(self.A, np.hstack([self.B, self.K]), z)
+        return (self.C @ states + np.hstack([self.D, np.eye(len(self.C))])) * self._delays(z)
+
+    def tangents(self, z: Complex, directions: Array) -> Complex:
+        # With X = (zI − A)⁻¹[B K] and O = C(zI − A)⁻¹, the derivative is [O I]·dS·[X; I],
+        # where dS holds the changes of [[A B K], [C D 0]].
+        (outputs, inputs), d = self.shape, self.unpack(directions)
+        none = np.zeros((len(directions), outputs, outputs))
+        change = np.block([[d["A"], d["B"], d["K"]], [d["C"], d["D"], none]])
+        left = _over_identity(_resolvent(self.A.T, self.C.T, z)).transpose(0, 2, 1)
+        right = _over_identity(_resolvent(self.A, np.hstack([self.B, self.K]), z))
+        half = np.tensordot(left, change, (2, 1)).reshape(len(z), -1, right.shape[1])
+        whole = (half @ (right * self._delays(z))).reshape(len(z), outputs, -1, inputs + outputs)
+        return whole.transpose(2, 0, 1, 3)
+
+    def _delays(self, z: Complex) -> Complex:
+        return z[:, None, None] ** -np.concatenate([self.lags, np.zeros(len(self.C))])
+
+    def realize(self) -> "StateSpace":
+        return self
+
+    def plant(self) -> "StateSpace":
+        moved, links = self.B.any(axis=1), self.A != 0
+        newly = moved
+        while newly.any():
+            newly = links[:, newly].any(axis=1) & ~moved
+            moved = moved | newly
+        A, B, C = self.A[np.ix_(moved, moved)], self.B[moved], self.C[:, moved]
+        return StateSpace.of(A, B, C, self.D, lags=self.lags)
+
+    def rescaled(self, u_scale: Array, y_scale: Array) -> Self:
+        C, D = y_scale[:, None] * self.C, y_scale[:, None] * self.D / u_scale
+        return replace(self, B=self.B / u_scale, C=C, D=D, K=self.K / y_scale)
+
+    def names(self) -> list[str]:
+        places = [(part, np.ndindex(getattr(self, part).shape)) for part in self.PARTS]
+        return [f"{part}[{i},{j}]" for part, indices in places for i, j in indices]
+
+
+def parallel(systems: Sequence[StateSpace]) -> StateSpace:
+    """The system whose G, and whose H − I, are the sums of those of the given ones."""
+    lags = np.min([system.lags for system in systems], axis=0)
+    systems = [system.with_lags(lags) for system in systems]
+    return StateSpace(
+        block_diag(*(system.A for system in systems)),
+        np.vstack([system.B for system in systems]),
+        np.hstack([system.C for system in systems]),
+        np.sum([system.D for system in systems], axis=0),
+        np.vstack([system.K for system in systems]),
+        lags,
+    )
+
+
+def _resolvent(A: Array, B: Array, z: Complex) -> Complex:
+    """(zI − A)⁻¹B at every z at once, by substitution in the Schur form: (points, *B.shape)."""
+    states = np.empty((len(A), len(z), B.shape[1]), complex)
+    if len(A):
+        triangle, basis = schur(A, output="complex")
+        rotated, flat = basis.conj().T @ B, states.reshape(len(A), -1)
+        for i in reversed(range(len(A))):
+            later = (triangle[i, i + 1 :] @ flat[i + 1 :]).reshape(states.shape[1:])
+            states[i] = (rotated[i] + later) / (z - triangle[i, i])[:, None]
+        states = (basis @ flat).reshape(states.shape)
+    return states.transpose(1, 0, 2)
+
+
+def _over_identity(blocks: Complex) -> Complex:
+    count, _, width = blocks.shape
+    return np.concatenate([blocks, np.broadcast_to(np.eye(width), (count, width, width))], axis=1)
