@@ -1,0 +1,133 @@
+"""Tuning a kernel on its Gram matrix K, where the targets y have the covariance Σ = K + σ²I."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from regsysid._types import Array
+from regsysid.regression.hyperparameters import Space, hyper, values
+from regsysid.regression.kernels import Kernel
+from regsysid.regression.kernels.base import Pull
+from regsysid.regression.tuning import minimize
+
+Adjoint = Callable[[], Array]
+
+_KEPT_ROWS = 600
+"""Up to here, what a kernel's gradient needs is kept. Beyond, it is made again in blocks."""
+_BLOCK = 2**16
+"""Entries of a kernel matrix that are made at a time."""
+
+
+def blocks(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that keep a kernel matrix with that many columns small."""
+    step = max(_BLOCK // max(columns, 1), 16)
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+def gram(kernel: Kernel, x: Array) -> Array:
+    """k(x, x), with no temporary as large as the result."""
+    matrix = np.empty((len(x), len(x)))
+    for rows in blocks(len(x), len(x)):
+        matrix[rows] = kernel(x[rows], x)
+    return matrix
+
+
+def gram_score(covariance: Array, y: Array, tuning: str) -> tuple[float, Adjoint]:
+    """A score on the scale of −2·ln(likelihood), and a function that gives ∂score/∂Σ.
+
+    With A = Σ⁻¹ and α = Ay, "evidence" is yᵀα + ln det Σ; "gcv" is N·ln(N·αᵀα/tr(A)²); and "cv",
+    leave-one-out, is N·ln mean((αᵢ/Aᵢᵢ)²). The score is infinite unless Σ is positive definite.
+    """
+    factor, failed = dpotrf(covariance.T, lower=True, clean=True)
+    if failed or not np.isfinite(factor[-1, -1]):
+        return math.inf, lambda: np.zeros_like(covariance)
+    log_determinant = 2 * np.log(factor.diagonal()).sum()
+    root = dtrtri(factor, lower=True, overwrite_c=True)[0]
+    white = root @ y
+    alpha, rows = white @ root, len(y)
+    if tuning == "evidence":
+        return white @ white + log_determinant, lambda: root.T @ root - np.outer(alpha, alpha)
+    diagonal = np.einsum("ij,ij->j", root, root)
+    divisors = diagonal if tuning == "cv" else np.full(rows, diagonal.mean())
+    errors = alpha / divisors
+    energy = errors @ errors + 1e-300
+
+    def adjoint() -> Array:
+        inverse, shares = root.T @ root, errors**2 / divisors
+        cross = np.outer(inverse @ (errors / divisors), alpha)
+        through_divisors = (inverse * (shares if tuning == "cv" else shares.mean())) @ inverse
+        return (2 * through_divisors - cross - cross.T) * (rows / energy)
+
+    return rows * math.log(energy / rows), adjoint
+
+
+@dataclass(frozen=True)
+class Noisy:
+    """A kernel, and the variance of the white noise on its values."""
+
+    kernel: Kernel
+    noise: float = hyper(1e-10, 4.0, starts=(0.03,))
+
+
+class TunedKernel(NamedTuple):
+    """A kernel with every hyperparameter set. The score includes their hyperpriors."""
+
+    kernel: Kernel
+    noise: float
+    score: float
+    converged: bool
+    iterations: int
+
+
+class Objective:
+    """The score of a kernel's free hyperparameters and of the noise, with its gradient."""
+
+    def __init__(self, kernel: Kernel, x: Array, y: Array, tuning: str) -> None:
+        self.space, self._x, self._y, self._tuning = Space(Noisy(kernel)), x, y, tuning
+        names = list(values(self.space.at(self.space.centre)))
+        self._free = [names.index(name) for name in self.space.names]
+
+    def score(self, point: Array) -> float:
+        self._noisy, self._away = self.space.at(point), point - self.space.centre
+        matrix, self._pull = _differentiated_gram(self._noisy.kernel, self._x)
+        covariance = matrix + self._noisy.noise * np.eye(len(matrix))
+        value, self._adjoint = gram_score(covariance, self._y, self._tuning)
+        return float(value + self.space.stiffness @ self._away**2)
+
+    def slope(self, _: Array) -> tuple[Array, None]:
+        adjoint = self._adjoint()
+        gradient = np.append(self._pull(adjoint)[0], self._noisy.noise * adjoint.trace())
+        return gradient[self._free] + 2 * self.space.stiffness * self._away, None
+
+
+def _differentiated_gram(kernel: Kernel, x: Array) -> tuple[Array, Pull]:
+    if len(x) <= _KEPT_ROWS:
+        return kernel.differentiate(x, x)
+
+    def pull(adjoint: Array) -> tuple[Array, Array]:
+        parts = [kernel.differentiate(x[r], x)[1](adjoint[r]) for r in blocks(len(x), len(x))]
+        own, slopes = zip(*parts, strict=True)
+        return np.sum(own, axis=0), np.concatenate(slopes)
+
+    return gram(kernel, x), pull
+
+
+def tune_kernel(
+    kernel: Kernel, x: Array, y: Array, tuning: str = "evidence", start: TunedKernel | None = None
+) -> TunedKernel:
+    """Tune a kernel that is laid out over the regressors x, in time proportional to N³.
+
+    ``start`` is the same kernel as tuned on other rows. Otherwise the search starts from a grid.
+    """
+    objective = Objective(kernel, x, y, tuning)
+    space = objective.space
+    starts = [space.locate(Noisy(start.kernel, start.noise))] if start else space.grid()
+    found = minimize(
+        objective.score, starts, space.bounds, slope=objective.slope, tolerance=3e-4 * len(y)
+    )
+    noisy = space.at(found.x)
+    return TunedKernel(noisy.kernel, noisy.noise, found.value, found.converged, found.iterations)

@@ -1,0 +1,229 @@
+"""What a kernel is, and its sums and products."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass, replace
+from functools import reduce
+from itertools import product
+from operator import add, mul
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._storable import STORABLE, storable
+from regsysid._types import Array
+from regsysid.regression.hyperparameters import check_fixed, declared
+from regsysid.regression.kernels.factors import Factor, Terms
+
+Class = TypeVar("Class", bound=type)
+Sizes = tuple[int, ...]
+"""How many lags each signal has among the regressors. Each signal's latest lag comes first."""
+Pull = Callable[[Array], tuple[Array, Array]]
+
+_STEP = 1e-5
+_DIAGONAL_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """The covariance k(x, z) of a function's values at two regressors, in unit-variance signals.
+
+    A kernel of your own is a frozen dataclass with ``hyper`` fields and a ``__call__``, under
+    ``@register``. The other methods then work by differences, and its free run isn't compiled.
+    """
+
+    def __post_init__(self) -> None:
+        check_fixed(self)
+
+    @abstractmethod
+    def __call__(self, x: Array, z: Array) -> Array:
+        """The matrix of k(xᵢ, zⱼ), (n, m), for x (n, regressors) and z (m, regressors)."""
+
+    def diagonal(self, x: Array) -> Array:
+        """k(xᵢ, xᵢ), (n,)."""
+        blocks = np.split(x, range(_DIAGONAL_BLOCK, len(x), _DIAGONAL_BLOCK))
+        return np.concatenate([self(block, block).diagonal() for block in blocks])
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+        """The matrix K, and a function from an adjoint A to two gradients of Σ A∘K.
+
+        The first is with respect to the coordinates of all the hyperparameters, in the order of
+        their fields; it holds for a symmetric A with z = x, and adds over blocks of A's rows.
+        The second is with respect to x alone, (n, regressors).
+        """
+
+        def pull(adjoint: Array) -> tuple[Array, Array]:
+            own = differences(self, lambda kernel: np.vdot(adjoint, kernel(x, z)))
+            changes = (self(x + h, z) - self(x - h, z) for h in _STEP * np.eye(x.shape[1]))
+            slopes = np.column_stack([np.sum(adjoint * change, axis=1) for change in changes])
+            return np.array([*own.values()]), slopes / (2 * _STEP)
+
+        return self(x, z), pull
+
+    def variants(self, sizes: Sizes) -> list["Kernel"]:
+        """This kernel laid out over the regressors: one for each discrete choice left open."""
+        return [self]
+
+    def terms(self, width: int) -> Terms | None:
+        """The form that a compiled free run takes, over ``width`` regressors, if there is one."""
+        return None
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return type(self).__name__
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return KernelSum.of(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: "Kernel") -> "Kernel":
+        return KernelProduct.of(self, other) if isinstance(other, Kernel) else NotImplemented
+
+
+def register(cls: Class) -> Class:
+    """Let models with this kernel be saved and loaded. A file holds the class's name, no code."""
+    if not is_dataclass(cls) or "__dataclass_fields__" not in vars(cls):
+        raise EstimationError("Put @dataclass(frozen=True) under @register.")
+    if STORABLE.get(cls.__name__, cls).__module__ != cls.__module__:
+        raise EstimationError(f"The name {cls.__name__} is taken. Give the class another.")
+    return storable(cls)
+
+
+def differences(owner: Any, function: Callable[[Any], Any]) -> dict[str, Any]:
+    """A function's central differences along the coordinate of each of a dataclass's own hypers."""
+    slopes = {}
+    for name, hyper in declared(type(owner)).items():
+        if hyper:
+            at = hyper.coordinate(getattr(owner, name))
+            up, down = (replace(owner, **{name: hyper.value(at + h)}) for h in (_STEP, -_STEP))
+            slopes[name] = (function(up) - function(down)) / (2 * _STEP)
+    return slopes
+
+
+@dataclass(frozen=True)
+class Elementary(Kernel):
+    """A kernel that is one of the two formulas in ``factors``."""
+
+    @abstractmethod
+    def factor(self, width: int) -> Any:
+        """The formula with its numbers, over ``width`` regressors."""
+
+    @abstractmethod
+    def chain(self, *gradients: Any) -> list[float]:
+        """The gradient for the hyperparameters, from those for the formula's numbers."""
+
+    def __call__(self, x: Array, z: Array) -> Array:
+        return self.differentiate(x, z)[0]
+
+    def diagonal(self, x: Array) -> Array:
+        return self.factor(x.shape[1]).diagonal(x)
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+        factor: Factor = self.factor(x.shape[1])
+        matrix, gradients = factor.differentiate(x, z)
+
+        def pull(adjoint: Array) -> tuple[Array, Array]:
+            *numbers, slopes = gradients(adjoint)
+            return np.array(self.chain(*numbers)), slopes
+
+        return matrix, pull
+
+    def terms(self, width: int) -> Terms:
+        return [(self.factor(width),)]
+
+
+@dataclass(frozen=True)
+class _Combination(Kernel):
+    parts: tuple[Kernel, ...]
+
+    combine: ClassVar[Callable[[Any, Any], Any]]
+
+    @classmethod
+    def of(cls, *kernels: Kernel) -> Kernel:
+        return cls(sum((k.parts if isinstance(k, cls) else (k,) for k in kernels), ()))
+
+    @abstractmethod
+    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
+        """The adjoint of each part's matrix."""
+
+    @abstractmethod
+    def _joined(self, terms: list[Terms]) -> Terms:
+        """The terms of the whole, from those of the parts."""
+
+    def __call__(self, x: Array, z: Array) -> Array:
+        return reduce(type(self).combine, (part(x, z) for part in self.parts))
+
+    def diagonal(self, x: Array) -> Array:
+        return reduce(type(self).combine, (part.diagonal(x) for part in self.parts))
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+        matrices, pulls = zip(*(part.differentiate(x, z) for part in self.parts), strict=True)
+
+        def pull(adjoint: Array) -> tuple[Array, Array]:
+            pairs = zip(pulls, self._adjoints(adjoint, matrices), strict=True)
+            own, slopes = zip(*(pull(adjoint) for pull, adjoint in pairs), strict=True)
+            return np.concatenate(own), reduce(add, slopes)
+
+        return reduce(type(self).combine, matrices), pull
+
+    def variants(self, sizes: Sizes) -> list[Kernel]:
+        return [type(self)(parts) for parts in product(*(k.variants(sizes) for k in self.parts))]
+
+    def terms(self, width: int) -> Terms | None:
+        terms = [terms for part in self.parts if (terms := part.terms(width))]
+        return self._joined(terms) if len(terms) == len(self.parts) else None
+
+
+@storable
+@dataclass(frozen=True)
+class KernelSum(_Combination):
+    """k₁ + k₂: a sum of independent functions. Write it as ``Linear() + Gaussian()``."""
+
+    combine = add
+
+    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
+        return [adjoint] * len(matrices)
+
+    def _joined(self, terms: list[Terms]) -> Terms:
+        return [term for part in terms for term in part]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(part.name for part in self.parts)
+
+
+@storable
+@dataclass(frozen=True)
+class KernelProduct(_Combination):
+    """k₁·k₂. ``Linear() * Gaussian()`` is a linear model whose coefficients vary smoothly."""
+
+    combine = mul
+
+    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
+        others = (matrices[:k] + matrices[k + 1 :] for k in range(len(matrices)))
+        return [math.prod(rest, start=adjoint) for rest in others]
+
+    def _joined(self, terms: list[Terms]) -> Terms:
+        return [sum(choice, ()) for choice in product(*terms)]
+
+    @property
+    def name(self) -> str:
+        return " * ".join(f"({k.name})" if isinstance(k, KernelSum) else k.name for k in self.parts)
+
+
+def per_signal(given: Any, sizes: Sizes, what: str) -> tuple[Any, ...]:
+    """One item for each signal, from a single item or a sequence of that many."""
+    items = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if len(items) not in (1, len(sizes)):
+        raise EstimationError(
+            f"The kernel has {len(items)} {what} for {len(sizes)} lagged signals. Give one, or "
+            "one for each: the outputs that have lags, then the inputs."
+        )
+    return items * (len(sizes) // len(items))
+
+
+def ages(sizes: Sizes) -> Array:
+    """How far each regressor lies behind its signal's latest lag."""
+    return np.array([float(age) for size in sizes for age in range(size)])
