@@ -24,19 +24,21 @@ class Series:
     Attributes:
         band: The lower and upper edge of a shaded band, each like ``y``.
         measured: Drawn in grey, as the background to what a model says.
+        colour: An index into ``COLOURS``; by default the panel's next.
     """
 
     x: Array
     y: Array
     label: str = ""
-    style: Literal["line", "steps", "points", "stems"] = "line"
+    style: Literal["line", "dashed", "steps", "points", "stems", "crosses", "rings"] = "line"
     band: tuple[Array, Array] | None = None
     measured: bool = False
+    colour: int | None = None
 
     def thinned(self, columns: int) -> "Series":
         """The same picture from the lowest and highest point in each of so many columns."""
         width = len(self.y) // columns
-        if width < 3:
+        if width < 3 or (np.diff(self.x) < 0).any():
             return self
         blocks = np.pad(self.y, (0, -len(self.y) % width), mode="edge").reshape(-1, width)
         missing = np.isnan(blocks)
@@ -51,7 +53,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes."""
+    """One pair of axes.
+
+    Attributes:
+        categories: Names for x = 0, 1, …, shown in place of numbers.
+        y_limits: What to show of y; by default it follows the series.
+        square: Both axes have the range and the scale of y, as in the complex plane.
+    """
 
     series: Sequence[Series]
     x_label: str = ""
@@ -59,19 +67,26 @@ class Panel:
     title: str = ""
     log_x: bool = False
     log_y: bool = False
+    categories: Sequence[str] = ()
+    y_limits: tuple[float, float] | None = None
+    square: bool = False
 
     @property
     def colours(self) -> list[str]:
         """One for each series."""
         used = np.cumsum([not series.measured for series in self.series]) - 1
         return [
-            GREY if series.measured else COLOURS[index % len(COLOURS)]
+            GREY
+            if series.measured
+            else COLOURS[(index if series.colour is None else series.colour) % len(COLOURS)]
             for series, index in zip(self.series, used, strict=True)
         ]
 
     @property
     def y_range(self) -> tuple[float, float]:
         """What to show: a model that diverges, or a vast band, doesn't flatten the rest."""
+        if self.y_limits:
+            return self.y_limits
         measured = self._span([series.y for series in self.series if series.measured])
         lines = self._span([series.y for series in self.series])
         bands = self._span([edge for series in self.series for edge in series.band or ()])
@@ -127,6 +142,35 @@ class Chart:
 def band(value: Array, std: Array) -> tuple[Array, Array]:
     """The edges of the 95 % band."""
     return value - Z95 * std, value + Z95 * std
+
+
+def box(position: float, samples: Array, colour: int | None = None) -> Series:
+    """A box plot: the quartiles, the median, and whiskers to the last sample within 1.5 boxes."""
+    samples = samples[np.isfinite(samples)]
+    if not len(samples):
+        return Series(np.array([position]), np.array([np.nan]), colour=colour)
+    lower, median, upper = np.percentile(samples, [25, 50, 75])
+    near = samples[np.abs(samples - (lower + upper) / 2) <= 2 * (upper - lower)]
+    gap = np.nan
+    x = position + 0.3 * np.array([-1, 1, 0, 0, 0, 0, 0, 0])
+    y = np.array([median, median, gap, near.min(), lower, gap, upper, near.max()])
+    filled = np.array([1, 1, *[gap] * 6])
+    return Series(x, y, band=(lower * filled, upper * filled), colour=colour)
+
+
+def in_sequence(times: Sequence[Array], signals: Sequence[Array]) -> tuple[Array, Array]:
+    """The time and the (samples, channels) of several experiments, with a gap after each.
+
+    An experiment keeps its own times unless they would overlap those before it.
+    """
+    axis = [times[0]]
+    for time in times[1:]:
+        end = axis[-1][-1]
+        shift = 0.0 if time[0] > end else end - time[0] + 0.02 * np.ptp(axis[0])
+        axis += [axis[-1][-1:], time + shift]
+    gap = np.full((1, signals[0].shape[1]), np.nan)
+    parts = [part for signal in signals for part in (gap, signal)]
+    return np.concatenate(axis), np.concatenate(parts[1:])
 
 
 def labelled(name: str, unit: str) -> str:

@@ -49,12 +49,21 @@ def _draw_panel(panel: Panel, axes: Any) -> None:
     axes.set_xlabel(printable(panel.x_label), parse_math=False)
     axes.set_ylabel(printable(panel.y_label), parse_math=False)
     axes.margins(x=0.01)
+    if panel.categories:
+        names = list(map(printable, panel.categories))
+        axes.set_xticks(range(len(names)), names, parse_math=False)
+        axes.set_xlim(-0.5, len(names) - 0.5)
+    if panel.square:
+        axes.set(xlim=axes.get_ylim(), aspect="equal")
     axes.grid(alpha=0.25)
 
 
 def _draw_series(series: Series, colour: str | None, axes: Any) -> None:
     styles: dict[str, dict[str, Any]] = {
         "line": {"linewidth": 1.0 if series.measured else 1.5},
+        "dashed": {"linewidth": 1.2, "linestyle": "--"},
+        "crosses": {"linestyle": "", "marker": "x"},
+        "rings": {"linestyle": "", "marker": "o", "fillstyle": "none"},
         "steps": {"linewidth": 1.0, "drawstyle": "steps-post"},
         "points": {"linestyle": "", "marker": "."},
         "stems": {"linestyle": "", "marker": "."},

@@ -101,3 +101,12 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     stream = io.StringIO()
     csv.writer(stream, lineterminator="\n").writerows(map(guarded, row) for row in rows)
     return stream.getvalue()
+
+
+def percent(fit: float) -> str:
+    """A fit, such as "87.3 %". One near 100 keeps the digits that tell it from 100."""
+    if math.isnan(fit):
+        return "–"
+    if fit < -999:
+        return "diverges"
+    return f"{fit:.{2 if fit > 99 else 1}f} %"

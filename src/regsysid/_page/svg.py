@@ -16,6 +16,11 @@ from regsysid._types import Array, Mask
 SIZE = 2000
 """The side of the view box. Points are rounded to whole units of it."""
 _COLUMNS = 900
+_MARKERS = {
+    "crosses": "m-26-26l52 52m0-52l-52 52",
+    "rings": "m-26 0a26 26 0 1 0 52 0a26 26 0 1 0-52 0",
+}
+"""For square panels, as they stretch with the box."""
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -88,7 +93,8 @@ def layout(panel: Panel, columns: int = 1) -> Layout:
         lines.append((kind, colour, Markup(_trace(series, x, y, zero[0]))))
         if series.style == "stems":
             lines.append(("points", colour, Markup(_dots(x, y))))
-    return Layout(x_axis.ticks(6 if columns < 3 else 5), y_axis.ticks(5), bands + lines)
+    named = [(100 * (k + 0.5) / len(panel.categories), x) for k, x in enumerate(panel.categories)]
+    return Layout(named or x_axis.ticks(6 if columns < 3 else 5), y_axis.ticks(5), bands + lines)
 
 
 def legend(chart: Chart) -> dict[str, str]:
@@ -104,6 +110,10 @@ def legend(chart: Chart) -> dict[str, str]:
 
 
 def _x_axis(panel: Panel) -> Axis:
+    if panel.categories:
+        return Axis(-0.5, len(panel.categories) - 0.5, False)
+    if panel.square:
+        return Axis(*panel.y_range, False)
     x = np.concatenate([series.x for series in panel.series])
     x = x[np.isfinite(x) & ((x > 0) | (not panel.log_x))]
     low, high = (float(x.min()), float(x.max())) if len(x) else (1.0, 1.0)
@@ -117,6 +127,8 @@ def _x_axis(panel: Panel) -> Axis:
 def _trace(series: Series, x: Array, y: Array, zero: float) -> str:
     if series.style == "points":
         return _dots(x, y)
+    if series.style in _MARKERS:
+        return "".join(f"M{a} {b}{_MARKERS[series.style]}" for a, b in _points(x, y))
     if series.style == "stems":
         return "".join(f"M{a} {b}V{zero:.0f}" for a, b in _points(x, y))
     if series.style == "steps":

@@ -1,0 +1,51 @@
+"""Recognizing the samples that a model was fitted on, without keeping them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regsysid._types import Array, Ints
+from regsysid.data.data import Data
+
+MARKS = 32
+"""Snippets that stand for a record, spread evenly over it."""
+LENGTH = 12
+"""Samples in a snippet."""
+
+
+def fingerprint(data: Data) -> tuple[int, ...]:
+    """Hashes of short snippets of the outputs. Flat ones are skipped, as any record may hold them."""
+    if data.lazy:
+        return ()
+    marks = []
+    for _, y in data.arrays:
+        count = -(-MARKS * len(y) // len(data)) * (len(y) >= LENGTH)
+        for start in np.unique(np.linspace(0, len(y) - LENGTH, count).astype(int)).tolist():
+            snippet = y[start : start + LENGTH]
+            if len(set(snippet.ravel().tolist())) > 3:
+                marks.append(int(_hashes(snippet)[0]))
+    return tuple(marks)
+
+
+def fitted_share(data: Data, marks: Sequence[int], samples: int) -> float | None:
+    """Roughly how much of the data is among the ``samples`` that the marks stand for.
+
+    None if that can't be told, as the data is short enough to lie between two marks.
+    """
+    runs = [y for _, y in data.arrays if len(y) >= LENGTH]
+    if not marks or not runs:
+        return None
+    hashes = np.concatenate([_hashes(y) for y in runs])
+    found = sum(bool((hashes == mark).any()) for mark in marks)
+    spacing = samples / len(marks)
+    if not found and len(data) < spacing + LENGTH:
+        return None
+    return min((found + 1) * spacing / len(data), 1.0) if found else 0.0
+
+
+def _hashes(y: Array) -> Ints:
+    """One for each snippet, whatever the order of the channels. JSON holds its 52 bits exactly."""
+    bits = y.view(np.uint64)
+    mixed = (bits ^ (bits >> np.uint64(32))).sum(axis=1)
+    weights = np.full(LENGTH, 0x9E3779B97F4A7C15, np.uint64).cumprod()
+    return (np.correlate(mixed, weights) >> np.uint64(12)).astype(np.int64)
