@@ -1,0 +1,108 @@
+"""Filters on the errors: to weight a fit toward a band, and to allow for coloured noise.
+
+With errors filtered by L, and a fixed noise model H, the estimate tends to the minimum of
+∫ |G − G₀|²·Φu·|L|²/|H|² dω. A noise model that is fitted along would undo L, so a focused fit
+is always one of the free-run error.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._types import Array, Ints
+from regsysid.prediction_error.driver import DenseStructure
+
+_BAND_ORDER = 4
+
+
+@dataclass(frozen=True)
+class Prefilter:
+    """A chain of filters, each a numerator and a monic denominator of equal length."""
+
+    sections: tuple[tuple[Array, Array], ...]
+
+    def stream(self, signals: int) -> Callable[[Array], None]:
+        """A function that filters successive blocks, (signals, samples), in place and from rest."""
+        from regsysid.prediction_error.filters import filter_rows
+
+        states = [np.zeros((signals, len(numerator))) for numerator, _ in self.sections]
+
+        def advance(block: Array) -> None:
+            for (numerator, denominator), state in zip(self.sections, states, strict=True):
+                filter_rows(numerator, denominator, block, state)
+
+        return advance
+
+    def __call__(self, x: Array, bounds: Ints) -> Array:
+        """Filter (N, ...) along time, from rest in each experiment."""
+        filtered = np.empty(x.shape)
+        for first, last in pairwise(bounds):
+            block = np.array(x[first:last].reshape(last - first, -1).T, order="C")
+            self.stream(len(block))(block)
+            filtered[first:last] = block.T.reshape(last - first, *x.shape[1:])
+        return filtered
+
+    def power(self, samples: int) -> float:
+        """The share of white noise that passes: the energy of the impulse response."""
+        return float(np.sum(self(np.eye(samples, 1), np.array([0, samples])) ** 2))
+
+
+def band_filter(focus: Any, dt: float) -> Prefilter | None:
+    """The Butterworth filter that passes ``focus=(low, high)``, in radians per unit of time.
+
+    A band from 0 is a low-pass, one to the Nyquist frequency or past it a high-pass, and the whole
+    range no filter at all.
+    """
+    if focus is None:
+        return None
+    nyquist = math.pi / dt
+    try:
+        low, high = (float(edge) for edge in focus)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not 0 <= low < min(high, nyquist):
+        raise EstimationError(
+            f"focus={focus!r} is not a band. Give (low, high) in rad/s, with 0 ≤ low < high and "
+            f"low under the Nyquist frequency, {nyquist:.4g}."
+        )
+    edges = [edge / nyquist for edge in (low, high) if 0 < edge < nyquist]
+    if not edges:
+        return None
+    from scipy.signal import butter
+
+    kind = "bandpass" if len(edges) == 2 else "highpass" if low else "lowpass"
+    sections = butter(_BAND_ORDER, np.squeeze(edges), kind, output="sos")
+    return Prefilter(tuple((section[:3].copy(), section[3:].copy()) for section in sections))
+
+
+class Focused(DenseStructure):
+    """A free-run structure with its errors and Jacobian filtered.
+
+    Args:
+        structure: Its rows must run over time first: (N, ny) flattened.
+        prefilter: The band.
+        bounds: Where the experiments begin and end among the N samples.
+    """
+
+    def __init__(self, structure: DenseStructure, prefilter: Prefilter, bounds: Ints) -> None:
+        self.structure, self.prefilter, self.bounds = structure, prefilter, bounds
+        self._share = prefilter.power(int(bounds[-1]))
+
+    def errors(self, theta: Array) -> Array | None:
+        errors = self.structure.errors(theta)
+        if errors is None:
+            return None
+        # Errors in a narrow band are far from independent, so fewer of them count.
+        self.rows = (self.structure.rows or len(errors)) * self._share
+        return self._filtered(errors)
+
+    def jacobian(self, theta: Array) -> Array:
+        return self._filtered(self.structure.jacobian(theta))
+
+    def _filtered(self, x: Array) -> Array:
+        return self.prefilter(x.reshape(self.bounds[-1], -1), self.bounds).reshape(x.shape)

@@ -1,0 +1,48 @@
+"""Criteria that weigh a model's fit against its size. Lower is better."""
+
+import math
+from typing import NamedTuple
+
+CRITERIA = ("aic", "aicc", "bic", "fpe", "cv")
+
+EXACT_VARIANCE = 1e-20
+"""Errors below this, on signals of unit variance, are rounding: such fits are equally good."""
+
+
+class Quality(NamedTuple):
+    """How well a model fits the samples that it was fitted to.
+
+    Attributes:
+        variance: V, the mean squared error; with several outputs, the determinant of EᵀE/N.
+        parameters: p, the number of estimated parameters; the effective number under a prior.
+        samples: N, the number of errors of one output.
+        outputs: The number of outputs.
+    """
+
+    variance: float
+    parameters: float
+    samples: float
+    outputs: int = 1
+
+    def scores(self, scale: float = 1.0) -> dict[str, float]:
+        """V as "loss", and the criteria in MATLAB's forms::
+
+            AIC  = N·ln V + 2p + N·ny·(ln 2π + 1)
+            AICc = AIC + 2p(p + 1)/(N − p − 1)
+            BIC  = AIC with p·ln N for 2p
+            FPE  = V·(1 + p/N)/(1 − p/N)
+
+        Args:
+            scale: What turns V into the user's units: the product of the outputs' variances.
+        """
+        p, n = self.parameters, self.samples
+        variance = max(self.variance, EXACT_VARIANCE**self.outputs)
+        log_variance = math.log(variance) + math.log(scale)
+        misfit = n * (log_variance + self.outputs * (math.log(2 * math.pi) + 1))
+        return {
+            "loss": self.variance * scale,
+            "aic": misfit + 2 * p,
+            "aicc": misfit + 2 * p * n / (n - p - 1) if n > p + 1 else math.inf,
+            "bic": misfit + p * math.log(n),
+            "fpe": variance * scale * (n + p) / (n - p) if n > p else math.inf,
+        }
