@@ -1,0 +1,39 @@
+"""The gain and the zeros of a linear system."""
+
+import numpy as np
+from scipy.linalg import eigvals
+
+from regsysid._types import Array, Complex
+from regsysid.dynamics.form import Form
+from regsysid.dynamics.statespace import StateSpace
+
+
+def static_gain(system: Form) -> Array:
+    """G(1), (outputs, inputs); infinite in the channels that integrate."""
+    inputs, plant = system.shape[1], system.plant()
+    if np.abs(plant.poles - 1).min(initial=1) > 1e-7:
+        with np.errstate(divide="ignore", invalid="ignore"):  # H may have a pole there.
+            form = plant if isinstance(system, StateSpace) else system
+            return form.frequency(np.ones(1, complex))[0, :, :inputs].real
+    near, nearer = system.frequency(1 + np.array([2e-6, 1e-6], complex))[..., :inputs].real
+    return np.where(np.abs(nearer) > 1.5 * np.abs(near), np.copysign(np.inf, nearer), nearer)
+
+
+def transmission_zeros(system: StateSpace) -> Complex:
+    """The finite z at which [[A − zI, B], [C, D]] loses rank, the largest first.
+
+    A system that isn't square is squared down in two ways, and has the zeros common to both.
+    """
+    (outputs, inputs), size, found = system.shape, min(system.shape), []
+    random = np.random.default_rng(0)
+    for _ in range(1 + (outputs != inputs)):
+        left, right = random.normal(size=(size, outputs)), random.normal(size=(inputs, size))
+        pencil = np.block(
+            [[system.A, system.B @ right], [left @ system.C, left @ system.D @ right]]
+        )
+        states = np.diag(np.arange(len(pencil)) < system.order).astype(float)
+        above, below = eigvals(pencil, states, homogeneous_eigvals=True)
+        finite = np.abs(above) < 1e7 * np.abs(below)
+        found.append(above[finite] / below[finite])
+    common = np.abs(found[0][:, None] - found[-1]).min(axis=1, initial=1) < 1e-6
+    return found[0][common][np.argsort(-np.abs(found[0][common]), kind="stable")]

@@ -1,0 +1,105 @@
+"""From an estimate in a record's scaled units to a linear model in the user's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from regsysid._types import Array, Ints
+from regsysid.data.record import Record
+from regsysid.dynamics.form import Form
+from regsysid.models.fit_report import FitReport
+from regsysid.models.linear import LinearModel
+from regsysid.models.uncertainty import Spread
+from regsysid.regression.penalty import Penalty
+
+Kind = TypeVar("Kind", bound=LinearModel)
+
+
+def linear_model(
+    record: Record,
+    system: Form,
+    report: FitReport,
+    *,
+    noise: Array | float,
+    offset: Array | float = 0.0,
+    input_offset: Array | float = 0.0,
+    offset_std: Array | float | None = None,
+    entries: Ints | None = None,
+    factor: Array | None = None,
+    sources: Sequence[Spread] = (),
+    penalty: Penalty | None = None,
+    kind: type[Kind] = LinearModel,  # type: ignore[assignment]
+    **fields: Any,
+) -> Kind:
+    """The model y − offset = G (u − input_offset) + H e. All but ``penalty`` is in scaled units.
+
+    Args:
+        record: What it was fitted on.
+        system: G and H.
+        report: How it was fitted.
+        noise: The covariance of e, or its variances.
+        offset: The outputs at the operating point.
+        input_offset: The inputs there.
+        offset_std: The uncertainty of ``offset``; by default that of a mean of the noise H e.
+        entries: The places in ``system.vector`` that are parameters; by default those not zero.
+        factor: F with FFᵀ their covariance.
+        sources: Instead of a factor, the estimates that the system was made from.
+        penalty: The prior, in the user's units.
+        kind: A subclass of ``LinearModel`` to build, with its own ``fields``.
+    """
+    scaling, outputs = record.scaling, record.y.shape[1]
+    noise = np.asarray(noise) if np.ndim(noise) == 2 else noise * np.eye(outputs)
+    entries = np.flatnonzero(system.vector) if entries is None else np.asarray(entries, np.int64)
+    if offset_std is None:
+        offset_std = _mean_std(system, noise, max(report.samples, 1)) if record.offset else 0.0
+    if factor is not None:
+        factor = factor * unit_scales(record, system)[entries, None]
+    return kind(
+        signals=record.signals,
+        u0=scaling.u_mean + scaling.u_scale * input_offset,
+        y0=scaling.y_mean + scaling.y_scale * offset,
+        noise_covariance=noise * np.outer(scaling.y_scale, scaling.y_scale),
+        report=report,
+        system=system.rescaled(scaling.u_scale, scaling.y_scale),
+        entries=entries,
+        factor=factor,
+        sources=tuple(_in_users_units(record, source) for source in sources),
+        u_scale=scaling.u_scale,
+        y_scale=scaling.y_scale,
+        y0_std=scaling.y_scale * offset_std,
+        penalty=penalty,
+        **fields,
+    )
+
+
+def unit_scales(record: Record, system: Form) -> Array:
+    """What each entry of a scaled system's vector is multiplied by in the user's units."""
+    ones = system.with_vector(np.ones_like(system.vector))
+    return ones.rescaled(record.scaling.u_scale, record.scaling.y_scale).vector
+
+
+def operating_point(a_sum: Array, b_sum: Array, constant: Array) -> tuple[Array, Array]:
+    """The ``offset`` and ``input_offset`` of A y = B u + constant, from A(1) and B(1).
+
+    The inputs stay at their means, unless the system all but integrates. Then no output nearby is
+    at rest there, and the nearest point of rest is taken.
+    """
+    offset = np.linalg.lstsq(a_sum, constant, rcond=1e-14)[0]
+    if np.abs(offset).max() < 3 and np.allclose(a_sum @ offset, constant, 1e-9, 1e-15):
+        return offset, np.zeros(b_sum.shape[1])
+    both = np.linalg.lstsq(np.hstack([a_sum, -b_sum]), constant, rcond=1e-14)[0]
+    return both[: len(a_sum)], both[len(a_sum) :]
+
+
+def _in_users_units(record: Record, source: Spread) -> Spread:
+    factor = source.factor * unit_scales(record, source.system)[source.entries, None]
+    system = source.system.rescaled(record.scaling.u_scale, record.scaling.y_scale)
+    return replace(source, system=system, factor=factor)
+
+
+def _mean_std(system: Form, noise: Array, samples: int) -> Array:
+    """The deviation of the mean of H e over a record, from H at the record's lowest frequency."""
+    h = system.frequency(np.array([1 + 1j / samples]))[0, :, system.shape[1] :]
+    return np.minimum(np.sqrt(np.abs(np.sum(h @ noise * h.conj(), axis=1)) / samples), 1.0)

@@ -1,0 +1,96 @@
+"""A linear system in other libraries' terms, and in continuous time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regsysid._errors import RegsysidError, check_choice
+from regsysid._types import Array
+from regsysid.data.signals import Signals
+from regsysid.dynamics.form import Form
+from regsysid.dynamics.polynomials import Polynomials
+from regsysid.dynamics.statespace import StateSpace
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """dx/dt = A x + B u(t − delay),  y = C x + D u(t − delay), in deviations from u0 and y0.
+
+    It unpacks as ``A, B, C, D``. ``delay`` has one dead time for each input, in seconds.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    delay: Array
+    signals: Signals
+
+    def __iter__(self) -> Any:
+        return iter((self.A, self.B, self.C, self.D))
+
+    def to_control(self, pade: int = 3) -> Any:
+        """A python-control system, with each dead time as a Padé approximation of that order."""
+        control = _control()
+        delays = [control.ss(control.tf(*control.pade(time, pade))) for time in self.delay]
+        return control.ss(control.ss(*self) * control.append(*delays), **_names(self.signals))
+
+
+def to_continuous(plant: StateSpace, signals: Signals, hold: str) -> Continuous:
+    """The continuous system whose samples are those of ``plant``."""
+    from regsysid.dynamics.sampling import Matrices, unsample
+
+    check_choice("hold", hold, ("zoh", "foh"))
+    A, B, C, D = unsample(Matrices(plant.A, plant.B, plant.C, plant.D), signals.dt, hold)
+    return Continuous(A, B, C, D, plant.lags * signals.dt, signals)
+
+
+def to_control(system: Form, signals: Signals) -> Any:
+    """G as a python-control system."""
+    control, parts = _control(), _parts(system)
+    build = control.tf if len(parts) == 2 else control.ss
+    return build(*parts, float(signals.dt), **_names(signals))
+
+
+def to_scipy(system: Form, signals: Signals) -> Any:
+    """G as a SciPy system."""
+    from scipy.signal import dlti
+
+    parts = _parts(system)
+    # SciPy drops a numerator's leading coefficients below 1e-14, whatever their units.
+    if len(parts) == 2 and abs(parts[0][0]) < 1e-13:
+        parts = _parts(system.plant())
+    return dlti(*parts, dt=float(signals.dt))
+
+
+def _parts(system: Form) -> tuple[Array, ...]:
+    """The numerator and denominator in powers of z for one channel of polynomials, else A to D."""
+    if isinstance(system, Polynomials) and system.shape == (1, 1) and system.b.any():
+        above, below = system.b.ravel(), np.convolve(system.a.ravel(), system.f.ravel())
+        above, below = np.trim_zeros(above, "b"), np.trim_zeros(below, "b")
+        length = max(len(above), len(below))
+        above, below = (np.pad(p, (0, length - len(p))) for p in (above, below))
+        return np.trim_zeros(above, "f"), below
+    plant = system.plant()
+    plant = plant.with_lags(0 * plant.lags)
+    return tuple(np.array(part) for part in (plant.A, plant.B, plant.C, plant.D))
+
+
+def _control() -> Any:
+    try:
+        import control
+    except ImportError:
+        raise RegsysidError("This needs python-control: pip install control.") from None
+    return control
+
+
+def _names(signals: Signals) -> dict[str, list[str]]:
+    """Signal names as python-control wants them: without dots, and all different."""
+    names: list[str] = []
+    for name in (*signals.inputs, *signals.outputs):
+        name = name.replace(".", "_")
+        while not name or name in names:
+            name += "_"
+        names.append(name)
+    return {"inputs": names[: len(signals.inputs)], "outputs": names[len(signals.inputs) :]}

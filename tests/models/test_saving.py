@@ -1,0 +1,62 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from linear_systems import KINDS, model_of, random_system
+from numpy.testing import assert_array_equal
+
+import regsysid as rs
+from regsysid.models import saving
+
+
+@pytest.fixture
+def saved(tmp_path):
+    model_of(random_system("arx", 1, 1, seed=0)).save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_comes_back_bit_for_bit(kind, tmp_path):
+    model = model_of(random_system(kind, 3, 3, seed=0)).reduce(20)
+    model = replace(model, report=replace(model.report, scores={"a": np.inf, "b": np.float32(2)}))
+    model.save(tmp_path / "model.json")
+    loaded = rs.load(tmp_path / "model.json")
+    assert loaded.to_json() == model.to_json()
+    assert loaded.report == model.report
+    assert_array_equal(loaded.step(20).std, model.step(20).std)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "cut short"),
+        (lambda text: "[1, 2]", "no regsysid model"),
+        (lambda text: text.replace('"dt": 0.5', '"dt": 0.6'), "edited"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_its_cause(saved, change, message):
+    saved.write_text(change(saved.read_text()))
+    with pytest.raises(rs.DataError, match=message):
+        rs.load(saved)
+
+
+def test_a_file_can_name_only_known_classes(saved):
+    file = json.loads(saved.read_text())
+    file["model"]["type"] = "os.system"
+    saved.write_text(json.dumps({**file, "sha256": saving._digest(file["model"])}))
+    with pytest.raises(rs.DataError, match="isn't known"):
+        rs.load(saved)
+
+
+def test_reformatting_is_not_editing(saved):
+    model = rs.load(saved)
+    saved.write_text(json.dumps(json.loads(saved.read_text()), indent=2), encoding="utf-8-sig")
+    assert rs.load(saved).parameters == model.parameters
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(rs.DataError, match="nothing.json"):
+        rs.load(tmp_path / "nothing.json")
