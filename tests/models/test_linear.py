@@ -121,7 +121,7 @@ def test_the_continuous_form_samples_back():
     model = model_of(Polynomials.of([0, 0, 0, 0.2], f=[1, -0.8]))
     continuous = model.to_continuous()
     assert continuous.A.item() == pytest.approx(np.log(0.8) / model.dt)
-    assert continuous.delay == pytest.approx([2 * model.dt])
+    assert continuous.delays == pytest.approx([2 * model.dt])
     pytest.importorskip("control")
     assert continuous.to_control().dcgain() == pytest.approx(model.gain)
 

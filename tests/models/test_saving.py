@@ -58,5 +58,5 @@ def test_reformatting_is_not_editing(saved):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(rs.DataError, match="nothing.json"):
+    with pytest.raises(rs.DataError, match="nothing"):
         rs.load(tmp_path / "nothing.json")

@@ -32,6 +32,7 @@ class Record:
         notes: What was done to the data, in sentences.
         warnings: What the data can't support, in sentences.
         outliers: The (sample, output) of each wild sample.
+        fingerprint: Of the user's record, by which its samples are known again.
     """
 
     u: Array
@@ -44,6 +45,7 @@ class Record:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     outliers: tuple[tuple[int, int], ...] = ()
+    fingerprint: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)

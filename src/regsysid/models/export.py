@@ -1,49 +1,14 @@
-"""A linear system in other libraries' terms, and in continuous time."""
+"""A linear system in other libraries' terms."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from regsysid._errors import RegsysidError, check_choice
+from regsysid._errors import RegsysidError
 from regsysid._types import Array
 from regsysid.data.signals import Signals
 from regsysid.dynamics.form import Form
 from regsysid.dynamics.polynomials import Polynomials
-from regsysid.dynamics.statespace import StateSpace
-
-
-@dataclass(frozen=True, eq=False)
-class Continuous:
-    """dx/dt = A x + B u(t − delay),  y = C x + D u(t − delay), in deviations from u0 and y0.
-
-    It unpacks as ``A, B, C, D``. ``delay`` has one dead time for each input, in seconds.
-    """
-
-    A: Array
-    B: Array
-    C: Array
-    D: Array
-    delay: Array
-    signals: Signals
-
-    def __iter__(self) -> Any:
-        return iter((self.A, self.B, self.C, self.D))
-
-    def to_control(self, pade: int = 3) -> Any:
-        """A python-control system, with each dead time as a Padé approximation of that order."""
-        control = _control()
-        delays = [control.ss(control.tf(*control.pade(time, pade))) for time in self.delay]
-        return control.ss(control.ss(*self) * control.append(*delays), **_names(self.signals))
-
-
-def to_continuous(plant: StateSpace, signals: Signals, hold: str) -> Continuous:
-    """The continuous system whose samples are those of ``plant``."""
-    from regsysid.dynamics.sampling import Matrices, unsample
-
-    check_choice("hold", hold, ("zoh", "foh"))
-    A, B, C, D = unsample(Matrices(plant.A, plant.B, plant.C, plant.D), signals.dt, hold)
-    return Continuous(A, B, C, D, plant.lags * signals.dt, signals)
 
 
 def to_control(system: Form, signals: Signals) -> Any:

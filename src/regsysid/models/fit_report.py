@@ -25,6 +25,7 @@ class FitReport:
         warnings: What the data can't support, in sentences.
         outliers: The (sample, output) of each wild sample that was left out.
         findings: What tests on the record point to, such as "feedback" and "nonlinearity".
+        fingerprint: Of the record, by which ``compare`` tells fitted samples from held-back ones.
     """
 
     method: str
@@ -39,13 +40,14 @@ class FitReport:
     warnings: tuple[str, ...] = ()
     outliers: tuple[tuple[int, int], ...] = ()
     findings: dict[str, bool] = field(default_factory=dict)
+    fingerprint: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, record: Record, method: str, **fields: Any) -> Self:
         """A report that starts with the record's own notes, warnings and outliers."""
         for name in ("notes", "warnings", "outliers"):
             fields[name] = (*getattr(record, name), *fields.get(name, ()))
-        return cls(method, **{"samples": len(record), **fields})
+        return cls(method, **{"samples": len(record), "fingerprint": record.fingerprint, **fields})
 
     def __str__(self) -> str:
         from regsysid.models import display

@@ -13,6 +13,7 @@ from regsysid._storable import storable
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Complex, Ints
 from regsysid.data.signals import Signals
+from regsysid.dynamics.continuous import Continuous
 from regsysid.dynamics.features import static_gain, transmission_zeros
 from regsysid.dynamics.form import Form
 from regsysid.dynamics.polynomials import Polynomials, to_polynomials
@@ -207,13 +208,13 @@ class LinearModel(Model):
         """G, or H, as a ``scipy.signal.dlti``; see ``to_control``."""
         return export.to_scipy(*self._exported(noise))
 
-    def to_continuous(self, hold: str = "zoh") -> export.Continuous:
+    def to_continuous(self, hold: str = "zoh") -> Continuous:
         """G in continuous time: matrices A, B, C, D and each input's dead time.
 
         Args:
             hold: How the input behaved between samples: "zoh" (held) or "foh" (straight lines).
         """
-        return export.to_continuous(self.plant, self.signals, hold)
+        return Continuous.behind(self.plant, self.dt, hold)
 
     def describe(self) -> "Description":
         from regsysid.models import display
