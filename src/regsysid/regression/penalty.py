@@ -54,6 +54,12 @@ class Penalty:
         return self.weight * (square + square.T) / 2, nominal * np.ones(count)
 
 
+@storable
+@dataclass(frozen=True, eq=False)
+class TunedPenalty(Penalty):
+    """A tuned prior as a penalty. ``fir`` and ``arx`` keep the first rows under it, as they did."""
+
+
 def _numbers(given: Any, name: str, dimensions: tuple[int, ...]) -> Array:
     try:
         value = np.array(given, dtype=float)

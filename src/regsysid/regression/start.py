@@ -1,0 +1,132 @@
+"""The first rows of each experiment, whose regressors reach back before the record.
+
+The past of each signal is taken as a first-order autoregression that runs backward from its first
+sample. Its mean fills the missing regressors. Its uncertainty, passed through an estimate of the
+model, is a transient that adds to the noise of those rows, which are whitened accordingly. So the
+rows count for as much as they are worth: neither dropped, nor trusted as if the past were zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf
+
+from regsysid._types import Array, Ints
+from regsysid.regression.lagged import diagonal_cumsum, regressors, windows, with_ones
+from regsysid.regression.sums import LagSums
+
+_STILL = 0.05
+"""An input whose first samples differ by less than this share of its spread may be at rest."""
+
+
+class Head(NamedTuple):
+    """The first rows of all experiments, whitened, with each one's fold and ln det of their noise."""
+
+    matrix: Array
+    folds: Ints
+    log_determinant: float
+
+
+class _Past(NamedTuple):
+    """x(−j) = mean + pole·(x(1 − j) − mean) + white noise of the given spread."""
+
+    mean: float
+    pole: float
+    spread: float
+
+
+class Start:
+    """The rows of X (see ``LagSums``) before the body.
+
+    Args:
+        at_rest: Take the inputs that begin still to have been constant before the record.
+    """
+
+    def __init__(self, sums: LagSums, at_rest: bool = False) -> None:
+        self.sums, depth = sums, sums.depth
+        still = still_inputs(sums) if at_rest else []
+        self.pasts = {
+            block.signal: _Past(0.0, 1.0, 0.0)
+            if block.signal in still
+            else _past(sums, block.signal)
+            for block in sums.lags
+        }
+        self.matrices = []
+        for opening in sums.openings:
+            padded = list(opening.signals)
+            for signal, (mean, pole, _) in self.pasts.items():
+                x = padded[signal][:depth]
+                before = mean + (x[:1] - mean) * pole ** np.arange(depth, 0, -1)
+                padded[signal] = np.concatenate([before, x])
+            rows = slice(depth, depth + min(depth, len(opening.weight)))
+            self.matrices.append(with_ones(regressors(padded, sums.lags, rows)))
+
+    def transient(self, coefficients: Array) -> Array:
+        """The covariance that the unknown past adds to the first rows, (depth, depth).
+
+        Args:
+            coefficients: C, (width, any), with CCᵀ the second moment of the coefficients of X.
+        """
+        depth = self.sums.depth
+        moment = np.zeros((depth, depth))
+        for (signal, first, size), place in zip(self.sums.lags, self.sums.places, strict=True):
+            _, pole, spread = self.pasts[signal]
+            if spread and coefficients[place].any():
+                # Row k is how an innovation of the past acts depth − k samples later.
+                powers = np.concatenate([np.zeros(depth), spread * pole ** np.arange(depth)])
+                powers[np.abs(powers) < 1e-20] = 0.0
+                effects = windows(powers[first:], size, 1)[:depth].copy() @ coefficients[place]
+                moment += effects @ effects.T
+        return diagonal_cumsum(moment)[::-1, ::-1]
+
+    def head(self, output: int, transient: Array | None, skip: int) -> Head:
+        """The rows that have weight, after the first ``skip``, under noise I + transient."""
+        matrices, positions, total = [], [], 0.0
+        factors: dict[bytes, Array] = {}
+        for matrix, opening in zip(self.matrices, self.sums.openings, strict=True):
+            weight = opening.weight[: len(matrix), output]
+            rows = skip + np.flatnonzero(weight[skip:])
+            whitened = matrix[rows] * np.sqrt(weight[rows, None])
+            if transient is not None and len(rows):
+                if (key := weight.tobytes()) not in factors:
+                    factors[key] = _noise_factor(transient[rows][:, rows], np.sqrt(weight[rows]))
+                whitened = dtrsm(1.0, factors[key], whitened.T, side=1, overwrite_b=1).T
+                total += 2 * float(np.log(factors[key].diagonal()).sum())
+            matrices.append(whitened)
+            positions.append(opening.position + rows)
+        return Head(np.concatenate(matrices), self.sums.fold_of(np.concatenate(positions)), total)
+
+
+def still_inputs(sums: LagSums) -> list[int]:
+    """The inputs that hold still over the first samples of every experiment, as in a step test."""
+    return [
+        signal
+        for signal, _, _ in sums.lags[sums.outputs :]
+        if all(
+            np.ptp(x[:3]) <= _STILL * np.ptp(x) / 2
+            for x in (opening.signals[signal] for opening in sums.openings)
+        )
+    ]
+
+
+def _past(sums: LagSums, signal: int) -> _Past:
+    """The autoregression that matches the signal's variance, and that of its differences."""
+    parts = [opening.signals[signal] for opening in sums.openings]
+    count = sum(map(len, parts))
+    mean = sum(float(x.sum()) for x in parts) / count
+    variance = sum(_energy(x - mean) for x in parts) / count
+    roughness = sum(_energy(x[1:] - x[:-1]) for x in parts) / max(count - len(parts), 1)
+    pole = max(1 - roughness / (2 * variance), -0.9) if variance else 1.0
+    return _Past(mean, pole, (variance * (1 - pole**2)) ** 0.5)
+
+
+def _energy(x: Array) -> float:
+    return float(x @ x)
+
+
+def _noise_factor(transient: Array, root_weight: Array) -> Array:
+    """U with UᵀU = I + √W·transient·√W, whose diagonal is raised past its rounding."""
+    matrix = transient * root_weight * root_weight[:, None]
+    matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1
+    return dpotrf(matrix.T, overwrite_a=1)[0]
