@@ -22,6 +22,7 @@ from .estimators.s3i import s3i as s3i
 from .estimators.spectrum import spectrum as spectrum
 from .estimators.state_space import state_space as state_space
 from .models.fit_report import FitReport as FitReport
+from .models.kernel import KernelModel as KernelModel
 from .models.linear import LinearModel as LinearModel
 from .models.model import Model as Model
 from .models.responses import FrequencyResponse as FrequencyResponse
@@ -32,8 +33,12 @@ from .regression import priors as priors
 from .regression.hyperparameters import hyper as hyper
 from .regression.mse import mse_matrix as mse_matrix
 from .regression.penalty import Penalty as Penalty
+from .selection.compare import Comparison as Comparison
 from .selection.compare import compare as compare
 from .selection.identify import identify as identify
+from .selection.residuals import Residuals as Residuals
 from .selection.residuals import residuals as residuals
+from .studies.result import StudyResult as StudyResult
+from .studies.running import study as study
 
 __version__: str

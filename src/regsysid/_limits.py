@@ -10,10 +10,20 @@ MAX_COEFFICIENTS = 10_000
 """Coefficients that are estimated together."""
 MAX_ORDER = 200
 """States, or the degree of a polynomial, in a prediction-error model."""
-MAX_EXACT_KERNEL = 10_000
+MAX_STATES = 60
+"""States of a state-space model whose matrices are all estimated."""
+MAX_EXACT_KERNEL = 5_000
 """Points of a kernel model that is solved exactly."""
+MAX_KERNEL_REGRESSORS = 200
+"""Lagged outputs and inputs of a kernel model."""
+MAX_S3I_POINTS = 50_000
+"""Points of S³I: the measured regressors, their copies and the unlabelled ones."""
+MAX_S3I_TUNED = 2_500
+"""Those that S³I is tuned on, which for the full graph are all."""
 MAX_FILE_BYTES = 4 * 2**30
 """A file that is read into memory."""
+MAX_RUNS = 100_000
+"""Monte Carlo runs of a study."""
 MAX_RESPONSE = 10_000_000
 """Points of an impulse, step or frequency response."""
 

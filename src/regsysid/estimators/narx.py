@@ -1,0 +1,194 @@
+"""Nonlinear FIR and ARX models by kernel regression."""
+
+import math
+from dataclasses import replace
+from functools import reduce
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from regsysid._errors import EstimationError, check_choice
+from regsysid._limits import MAX_EXACT_KERNEL, check_limit
+from regsysid._threads import single_threaded
+from regsysid._types import Array
+from regsysid.data.data import Data
+from regsysid.data.record import Record
+from regsysid.data.signals import counted
+from regsysid.estimators.narx_outliers import refilled, wild_samples, without
+from regsysid.estimators.preparation import prepare
+from regsysid.models.fit_report import FitReport
+from regsysid.models.kernel import KernelModel, kernel_model
+from regsysid.models.model import warned
+from regsysid.regression.engine import TUNINGS
+from regsysid.regression.hyperparameters import values
+from regsysid.regression.kernel_fit import KernelFit, Rows, errors, fit_kernel, usable_rows
+from regsysid.regression.kernels import Constant, Kernel, as_kernel
+from regsysid.regression.lagged import depth
+from regsysid.search.kernel_lags import choose_lags
+
+_ROUNDS = 4
+"""The most refits while the wild samples, or the values filled in, still change."""
+_CHECKED = 5_000
+"""Samples that the noise's correlations and the free run are checked on."""
+
+
+@single_threaded
+def narx(
+    data: Data,
+    na: Any = None,
+    nb: Any = None,
+    nk: Any = None,
+    *,
+    kernel: str | Kernel = "auto",
+    tuning: str = "evidence",
+    rank: int | str | None = None,
+    offset: bool = True,
+    outliers: str = "auto",
+    seed: int = 0,
+) -> KernelModel:
+    """Fit y(t) = f(y(t−1), …, y(t−na), u(t−nk), …, u(t−nk−nb+1)) + e(t), with f under a kernel.
+
+    An order is a number, a list with one for each signal, a range to search, or None to search.
+
+    Args:
+        data: The record, of one or several experiments.
+        na: Lags of the outputs. 0 gives a nonlinear FIR model.
+        nb: Lags of the inputs.
+        nk: The delay of the inputs, in samples.
+        kernel: An object from ``rs.kernels``, or names such as "gaussian" and
+            "linear + fading polynomial". The default is made for short records and long ones.
+        tuning: "evidence", "gcv" or "cv" (leave-one-out), for the hyperparameters and the lags.
+        rank: The most centres, or "exact" for up to 5,000 samples. By default a few hundred
+            samples are solved exactly, and more with a few hundred centres.
+        offset: Centre the signals and estimate a constant term.
+        outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
+        seed: Picks the rows that a long record's kernel is tuned on.
+    """
+    check_choice("outliers", outliers, ("auto", "keep"))
+    options = {"kernel": kernel, "tuning": tuning, "rank": rank, "seed": seed}
+    original = record = prepare(data, offset, "keep")
+    model = fit_narx(record, na, nb, nk, **options)
+    wild = np.zeros(record.y.shape, dtype=bool)
+    for done in range(_ROUNDS):
+        found = wild_samples(model, original, wild) if outliers == "auto" else wild
+        # A search for the lags takes filled outputs as regressors, and so may the fit.
+        refill = not done and len(model.system.fed_back) and record.weight.mean() < 0.98
+        if np.array_equal(found, wild) and not refill:
+            break
+        wild, record = found, refilled(without(original, found), model)
+        model = fit_narx(record, na, nb, nk, **options)
+    return warned(model)
+
+
+def fit_narx(
+    record: Record,
+    na: Any = None,
+    nb: Any = None,
+    nk: Any = None,
+    *,
+    kernel: str | Kernel = "auto",
+    tuning: str = "evidence",
+    rank: int | str | None = None,
+    seed: int = 0,
+) -> KernelModel:
+    """``narx`` on a prepared record, whose weights say which samples to leave out."""
+    _check(record, tuning, rank, seed)
+    prior = as_kernel(kernel) + Constant(1.0) if record.offset else as_kernel(kernel)
+    lags, orders, candidates = choose_lags(record, na, nb, nk, prior, tuning, seed)
+    series, outputs = np.vstack([record.y.T, record.u.T]), range(record.y.shape[1])
+    rows = [Rows(series, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
+    fits = [fit_kernel(prior, own, tuning, rank, seed) for own in rows]
+    report = FitReport.of(
+        record,
+        "NARX" if np.any(orders["na"]) else "NFIR",
+        orders=orders,
+        hyperparameters=_hyperparameters(record, fits),
+        scores=_scores(record, fits),
+        converged=all(fit.tuned.converged for fit in fits),
+        iterations=max(fit.tuned.iterations for fit in fits),
+        candidates=candidates,
+        notes=_notes(record, fits, bool(candidates), tuning),
+    )
+    model = kernel_model(record, lags, [fit.expansion for fit in fits], _noise(rows, fits), report)
+    return replace(model, report=replace(report, warnings=report.warnings + _doubts(record, model)))
+
+
+def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:
+    check_choice("tuning", tuning, TUNINGS)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise EstimationError(f"seed is {seed!r}. Give a whole number from 0.")
+    if isinstance(rank, Integral) and not isinstance(rank, bool) and int(rank) >= 1:
+        check_limit("The rank", int(rank), MAX_EXACT_KERNEL, "Use a lower one.")
+    elif isinstance(rank, str) and rank == "exact":
+        remedy = "Leave rank out, for the low-rank form."
+        check_limit("The number of samples in an exact fit", len(record), MAX_EXACT_KERNEL, remedy)
+    elif rank is not None:
+        raise EstimationError(f"rank is {rank!r}. Give a number of centres, 'exact' or None.")
+
+
+def _hyperparameters(record: Record, fits: list[KernelFit]) -> dict[str, float]:
+    prefixes = [f"{name}: " for name in record.signals.outputs] if len(fits) > 1 else [""]
+    return {
+        prefix + name: value
+        for prefix, fit in zip(prefixes, fits, strict=True)
+        for name, value in values(fit.tuned.kernel).items()
+        if "relevance" not in name
+    }
+
+
+def _scores(record: Record, fits: list[KernelFit]) -> dict[str, float]:
+    """In the user's units. With several outputs, variances multiply and the rest add."""
+    pairs = list(zip((f.posterior for f in fits), record.scaling.y_scale.tolist(), strict=True))
+    return {
+        "loss": math.prod(scale**2 * p.loss / p.rows for p, scale in pairs),
+        "gcv": math.prod(s**2 * p.loss * p.rows / max(p.rows - p.dof, 1e-6) ** 2 for p, s in pairs),
+        "evidence": sum(p.evidence + 2 * p.rows * math.log(scale) for p, scale in pairs),
+        "dof": sum(p.dof for p, _ in pairs),
+    }
+
+
+def _notes(record: Record, fits: list[KernelFit], searched: bool, tuning: str) -> list[str]:
+    notes = [f"The lags were chosen by {tuning}, on one-step errors."] if searched else []
+    return notes + [
+        f"{name} has the low-rank form, with {counted(len(fit.expansion.basis), 'centre')}."
+        for name, fit in zip(record.signals.outputs, fits, strict=True)
+        if not fit.exact
+    ]
+
+
+def _noise(rows: list[Rows], fits: list[KernelFit]) -> Array:
+    """Each output's noise variance, with the correlations of their residuals."""
+    spreads = np.sqrt([fit.posterior.noise_variance for fit in fits])
+    correlation = np.eye(len(fits))
+    shared = reduce(np.intersect1d, (own.samples[:_CHECKED] for own in rows))
+    if len(fits) > 1 and len(shared) > len(fits):
+        pairs = zip(fits, rows, strict=True)
+        left = np.array([errors(f.expansion, replace(own, samples=shared)) for f, own in pairs])
+        left /= np.linalg.norm(left, axis=1, keepdims=True) + 1e-100
+        correlation = np.where(correlation, 1.0, (1 - 1 / len(shared)) * left @ left.T)
+    return correlation * np.outer(spreads, spreads)
+
+
+def _doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
+    """What is wrong with a model that explains nothing, or whose free run goes astray."""
+    system, doubts = model.system, []
+    longest = max(record.experiments, key=lambda rows: rows.stop - rows.start)
+    u, y = record.u[longest][:_CHECKED], record.y[longest][:_CHECKED]
+    astray = np.zeros(system.outputs)
+    if len(system.fed_back):
+        past = np.hstack([y, u])[: system.depth].T
+        run = system.run(system.series(past, u[system.depth :]))
+        astray = np.sqrt(np.mean((run - y[system.depth :]) ** 2, axis=0))
+    unexplained = model.noise_covariance.diagonal() / record.scaling.y_scale**2
+    for name, share, miss in zip(model.outputs, unexplained, astray, strict=True):
+        if share > 0.9:
+            doubts.append(
+                f"The model explains next to nothing of {name}. Check its inputs and lags."
+            )
+        elif miss > 2:
+            doubts.append(
+                f"The free run of {name} strays far from the record. Use the model to predict a few "
+                "steps ahead, or try other lags."
+            )
+    return tuple(doubts)

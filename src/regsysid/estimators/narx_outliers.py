@@ -1,0 +1,102 @@
+"""Wild samples of a nonlinear record, judged by a kernel model's own residuals.
+
+A linear model would take a nonlinear system's true peaks for wild.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regsysid._types import Array, Mask
+from regsysid.data.record import Record
+from regsysid.data.signals import counted
+from regsysid.models.kernel import KernelModel
+from regsysid.regression.lagged import full_rows
+
+_WILD = 7.0
+"""Standard deviations past which a residual is wild."""
+_SMALL = 0.05
+"""A residual below this share of the output's standard deviation does no harm."""
+_SUSPECTS = 2_000
+"""The largest residuals, which are judged with the model's uncertainty at their regressors."""
+
+
+def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
+    """Where a record's outputs are wild, given a model that was fitted without those ``left_out``.
+
+    A residual is held against its own spread: less than the noise's where the fit was drawn toward
+    the sample, and more where the model had to guess.
+    """
+    system, wild = model.system, np.zeros_like(left_out)
+    series, predicted = _predicted(model, record, left_out)
+    residuals = _in_model_units(model, record)[: system.outputs].T - predicted
+    noise = model.noise_covariance.diagonal() / model.scale[: system.outputs] ** 2
+    samples = full_rows(record.bounds, system.depth)
+    for k, expansion in enumerate(system.expansions):
+        rows = samples[record.weight[samples, k] > 0]
+        sizes = np.abs(residuals[rows, k])
+        suspects = np.argsort(sizes)[-_SUSPECTS:]
+        x = series[system.columns[:, 0], rows[suspects, None] - system.columns[:, 1]]
+        tied, remainder = expansion.spread(np.clip(x, *system.reach))
+        leverage = np.sum(tied**2, axis=1) / noise[k]
+        fitted = ~left_out[rows[suspects], k] & (leverage < 1)
+        scores = sizes.copy()
+        scores[suspects] /= np.sqrt(
+            1 + np.where(fitted, -leverage, leverage) + remainder / noise[k]
+        )
+        spread = np.quantile(scores, 0.85) / 1.44
+        wild[rows, k] = (scores > _WILD * spread) & (sizes > _SMALL)
+    return wild
+
+
+def without(record: Record, wild: Mask) -> Record:
+    """The record with no weight on the wild samples, and its outputs scaled by the others."""
+    if not wild.any():
+        return record
+    weight, units = record.weight * ~wild, record.scaling
+    mean = np.average(record.y, axis=0, weights=weight) * record.offset
+    scale = np.sqrt(np.average((record.y - mean) ** 2, axis=0, weights=weight))
+    scale = np.where(scale > 0, scale, 1.0)
+    note = f"Left out {counted(int(wild.sum()), 'wild sample')}, judged by the model's residuals."
+    return replace(
+        record,
+        y=(record.y - mean) / scale,
+        weight=weight,
+        scaling=replace(
+            units, y_mean=units.y_mean + units.y_scale * mean, y_scale=units.y_scale * scale
+        ),
+        notes=(*record.notes, note),
+        outliers=tuple((sample, output) for sample, output in np.argwhere(wild).tolist()),
+    )
+
+
+def refilled(record: Record, model: KernelModel) -> Record:
+    """The record with the model's predictions in place of the outputs that have no weight."""
+    outputs, units = len(model.y0), record.scaling
+    predicted = _predicted(model, record, record.weight == 0)[1]
+    y = (model.mean[:outputs] - units.y_mean + model.scale[:outputs] * predicted) / units.y_scale
+    measured = record.measured
+    y = np.clip(y, np.nanmin(measured, axis=0), np.nanmax(measured, axis=0))
+    return replace(record, y=np.where(record.weight > 0, record.y, y))
+
+
+def _in_model_units(model: KernelModel, record: Record) -> Array:
+    """The outputs, then the inputs, (signals, samples)."""
+    units = record.scaling
+    shift = (np.r_[units.y_mean, units.u_mean] - model.mean) / model.scale
+    stretch = np.r_[units.y_scale, units.u_scale] / model.scale
+    return shift[:, None] + stretch[:, None] * np.vstack([record.y.T, record.u.T])
+
+
+def _predicted(model: KernelModel, record: Record, left_out: Mask) -> tuple[Array, Array]:
+    """The signals with predictions for the outputs left out or missing, and all the predictions."""
+    system, series = model.system, _in_model_units(model, record)
+    predicted, unknown = series[: system.outputs].T.copy(), left_out | (record.weight == 0)
+    for rows in record.experiments:
+        if rows.stop - rows.start > system.depth:
+            later = slice(rows.start + system.depth, rows.stop)
+            series[: system.outputs, later][unknown[later].T] = np.nan
+            own = series[:, rows].copy()
+            predicted[later] = system.run(own)
+            series[:, rows] = own
+    return series, predicted

@@ -1,0 +1,139 @@
+"""Kernel regression on lagged signals: exact on short records, and of low rank on long ones.
+
+The kernel is tuned exactly, on a sample of the rows if they are many. Its features then go through
+the regression engine with every row, a block at a time, so that time is linear in their number.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._progress import track
+from regsysid._types import Array, Ints
+from regsysid.data.record import Record
+from regsysid.data.signals import counted
+from regsysid.regression.engine import FOLDS, Block, Tuned, tune
+from regsysid.regression.expansion import Basis, Expansion
+from regsysid.regression.gram import TunedKernel, tune_kernel
+from regsysid.regression.kernels import Kernel
+from regsysid.regression.lagged import Lags, full_rows, regressors
+from regsysid.regression.moments import Moments
+from regsysid.regression.priors import Ridge
+
+FEWEST_ROWS = 4
+EXACT_ROWS = 300
+"""Up to this many rows are solved exactly unless a rank is given."""
+_TUNING_ROWS = 300, 600
+"""The rows that a kernel is tuned on: a tenth of them, within these bounds."""
+_RANK = 300, 600
+"""The most centres, by default: a tenth of the rows, within these bounds."""
+_CANDIDATES = 4
+"""Rows that each centre is chosen from."""
+_NEGLIGIBLE = 0.02
+"""Prior variance that the centres may leave unexplained, as a share of the noise variance."""
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The regressors of one target signal at some samples, which are made only when needed."""
+
+    series: Array
+    lags: list[Lags]
+    target: int
+    samples: Ints
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def take(self, which: Ints | slice = slice(None)) -> tuple[Array, Array]:
+        """The regressors and the targets of some of the rows."""
+        samples = self.samples[which]
+        return regressors(self.series, self.lags, samples), self.series[self.target, samples]
+
+    def draw(self, count: int, seed: int) -> tuple[Array, Array]:
+        """Those of so many rows at random, or of all if there are no more."""
+        chosen = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
+        return self.take(np.sort(chosen))
+
+    def chunks(self, least: int = 1) -> list[slice]:
+        """Consecutive runs of rows, each small enough to hold its features."""
+        edges = np.linspace(0, len(self), max(least, -(-len(self) // _CHUNK)) + 1).astype(int)
+        return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1) if edges[k + 1] > edges[k]]
+
+
+def usable_rows(record: Record, lags: list[Lags], output: int, skip: int) -> Ints:
+    """The samples, from ``skip`` into each experiment, whose target and regressors were measured.
+
+    Regressors that were filled in are accepted if most rows would otherwise be lost.
+    """
+    samples = full_rows(record.bounds, skip)
+    samples = samples[record.weight[samples, output] > 0]
+    if len(samples) < FEWEST_ROWS:
+        raise EstimationError(
+            f"Lags up to {skip} leave {counted(len(samples), 'sample')} of "
+            f"{record.signals.outputs[output]} to fit, and {FEWEST_ROWS} is the least. "
+            "Use smaller lags or a longer record."
+        )
+    whole = np.ones(len(samples), dtype=bool)
+    for signal, first, size in lags:
+        for lag in range(first, first + size) if signal < record.y.shape[1] else ():
+            whole &= record.weight[samples - lag, signal] > 0
+    return samples[whole] if whole.sum() >= max(len(samples) / 2, FEWEST_ROWS) else samples
+
+
+class KernelFit(NamedTuple):
+    """A fitted function, its kernel as tuned, and the engine's scores on all the rows."""
+
+    expansion: Expansion
+    tuned: TunedKernel
+    posterior: Tuned
+    exact: bool
+
+
+def tune_variants(kernel: Kernel, rows: Rows, count: int, tuning: str, seed: int) -> TunedKernel:
+    """The best of a kernel's variants, each tuned on up to ``count`` rows."""
+    x, y = rows.draw(count, seed)
+    variants = kernel.variants(tuple(block.size for block in rows.lags))
+    return min((tune_kernel(variant, x, y, tuning) for variant in variants), key=lambda t: t.score)
+
+
+def fit_kernel(
+    kernel: Kernel, rows: Rows, tuning: str, rank: int | str | None, seed: int = 0
+) -> KernelFit:
+    """Tune a kernel and find the posterior. ``rank`` is the most centres, "exact" or None."""
+    exact = rank == "exact" or (rank is None and len(rows) <= EXACT_ROWS)
+    count = len(rows) if exact else int(np.clip(len(rows) // 10, *_TUNING_ROWS))
+    tuned = tune_variants(kernel, rows, count, tuning, seed)
+    if exact:
+        basis = Basis.spanning(tuned.kernel, rows.take()[0])
+    else:
+        most = int(rank or np.clip(len(rows) // 10, *_RANK))
+        candidates = rows.draw(_CANDIDATES * max(most, _RANK[0]), seed)[0]
+        basis = Basis.spanning(tuned.kernel, candidates, _NEGLIGIBLE * tuned.noise, most)
+    # Rows that the tuning didn't see may ask for more or less smoothing.
+    ridge = Ridge(1 / tuned.noise) if count >= len(rows) else Ridge()
+    folds = _folds(basis, rows)
+    posterior = tune(reduce(add, folds), [Block(ridge, len(basis))], tuning, folds=folds)
+    scale = posterior.noise_variance * posterior.priors[0].scale  # type: ignore[attr-defined]
+    expansion = Expansion(basis, posterior.theta, posterior.factor(hyperparameters=False), scale)
+    return KernelFit(expansion, tuned, posterior, exact)
+
+
+def _folds(basis: Basis, rows: Rows) -> list[Moments]:
+    """The sums of the features over each of a few consecutive stretches of the rows."""
+    chunks, folds = rows.chunks(FOLDS), {}
+    for index, chunk in enumerate(track(chunks, "Summing features")):
+        x, y = rows.take(chunk)
+        sums, fold = Moments.of(basis.features(x), y), index * FOLDS // len(chunks)
+        folds[fold] = folds[fold] + sums if fold in folds else sums
+    return list(folds.values())
+
+
+def errors(expansion: Expansion, rows: Rows) -> Array:
+    """The target less the function, at each row."""
+    return np.concatenate([y - expansion(x) for x, y in map(rows.take, rows.chunks())])

@@ -1,0 +1,108 @@
+"""The lags of a kernel model: those that were given, or the best by the tuning's own score."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._limits import MAX_KERNEL_REGRESSORS, MAX_LAGS, check_limit
+from regsysid.data.record import Record
+from regsysid.regression.kernel_fit import Rows, tune_variants, usable_rows
+from regsysid.regression.kernels import Kernel
+from regsysid.regression.lagged import Lags, arx_lags, depth
+from regsysid.search.delay import find_delays
+from regsysid.search.orders import Grid, order_choices
+
+_LADDER = 0, 1, 2, 3, 4, 6, 8, 11, 16, 24, 32
+_SEARCH_ROWS = 200
+_LAG_COST = 0.5
+"""Added to a candidate's score for each regressor, so that a tie goes to the smaller model."""
+
+
+class Structure(NamedTuple):
+    """Regressors, the orders that name them, and the candidates that they were chosen from."""
+
+    lags: list[Lags]
+    orders: dict[str, Any]
+    candidates: tuple[dict[str, float], ...] = ()
+
+
+def choose_lags(
+    record: Record, na: Any, nb: Any, nk: Any, kernel: Kernel, tuning: str, seed: int
+) -> Structure:
+    """Walk over the orders that are None or a range. All are scored on the same samples."""
+    signals, inputs = record.signals, record.u.shape[1]
+    delays = find_delays(record).min(axis=0).tolist() if nk is None and inputs else [1] * inputs
+    choices = {
+        **_choices("na", na, signals.outputs, _LADDER[:-2]),
+        **_choices("nb", nb, signals.inputs, _LADDER[1:]),
+        **_choices("nk", nk, signals.inputs, ()),
+    }
+    start = {"na": 1, "nb": 4}
+    if nk is None:
+        del choices["nk"]
+        for name, delay in zip(_names("nk", signals.inputs), delays, strict=True):
+            choices[name] = tuple(sorted({*range(5), max(delay - 1, 0), delay, delay + 1}))
+            start[name] = delay
+    least = _structure(record, {name: values[0] for name, values in choices.items()})
+    if all(len(values) == 1 for values in choices.values()):
+        return _checked(least)
+
+    series = np.vstack([record.y.T, record.u.T])
+    deepest = depth(_structure(record, {name: c[-1] for name, c in choices.items()}).lags)
+    skip = max(depth(least.lags), min(deepest, int(np.median(np.diff(record.bounds))) // 3))
+    if depth(_structure(record, {n: start.get(n, c[0]) for n, c in choices.items()}).lags) > skip:
+        start = {}
+    outputs = range(len(signals.outputs))
+    # Rows that need a missing output are kept: leaving them out would favour short memories.
+    samples = [usable_rows(record, [], output, skip) for output in outputs]
+
+    def assess(orders: dict[str, int]) -> tuple[Structure, dict[str, float]]:
+        structure = _checked(_structure(record, orders))
+        if depth(structure.lags) > skip:
+            raise EstimationError("The record is too short for these lags. Give smaller ones.")
+        rows = [Rows(series, structure.lags, output, samples[output]) for output in outputs]
+        score = sum(tune_variants(kernel, r, _SEARCH_ROWS, tuning, seed).score for r in rows)
+        count = sum(block.size for block in structure.lags)
+        return structure, {"parameters": count, "score": score + _LAG_COST * count}
+
+    grid = Grid(choices, assess, "score")
+    grid.walk(start, [{"na": 1, "nb": 1}])
+    return grid.best()[0]._replace(candidates=grid.table())
+
+
+def _names(order: str, signals: Sequence[str]) -> list[str]:
+    return [order] if len(signals) == 1 else [f"{order} {k + 1}" for k in range(len(signals))]
+
+
+def _choices(
+    order: str, given: Any, signals: Sequence[str], default: Sequence[int]
+) -> dict[str, tuple[int, ...]]:
+    """One set of values that the signals share, or one for each if a list was given."""
+    listed = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
+    if not listed or len(signals) == 1:
+        return {order: order_choices(order, given, default, limit=MAX_LAGS)}
+    if len(given) != len(signals):
+        raise EstimationError(
+            f"{order} has {len(given)} values for {', '.join(signals)}. Give one for each, a single "
+            "number, or a range to search."
+        )
+    pairs = zip(_names(order, signals), given, strict=True)
+    return {name: order_choices(order, v, default or range(5), limit=MAX_LAGS) for name, v in pairs}
+
+
+def _structure(record: Record, point: dict[str, int]) -> Structure:
+    orders = {
+        order: point[order] if order in point else [v for n, v in point.items() if n[:2] == order]
+        for order in ("na", "nb", "nk")
+    }
+    return Structure(arx_lags(record.y.shape[1], record.u.shape[1], *orders.values()), orders)
+
+
+def _checked(structure: Structure) -> Structure:
+    count = sum(block.size for block in structure.lags)
+    if not count:
+        raise EstimationError("The model has no regressors. Give na or nb a value above 0.")
+    check_limit("The number of regressors", count, MAX_KERNEL_REGRESSORS, "Use a smaller na or nb.")
+    return structure
