@@ -11,6 +11,8 @@ from scipy.signal import lfilter
 
 
 class System(NamedTuple):
+    """A response to inputs, and the orders of its true regressors."""
+
     respond: Callable
     na: int
     nb: int

@@ -188,7 +188,7 @@ def _doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
             )
         elif miss > 2:
             doubts.append(
-                f"The free run of {name} strays far from the record. Use the model to predict a few "
-                "steps ahead, or try other lags."
+                f"The free run of {name} strays far from the record. Use the model to predict a "
+                "few steps ahead, or try other lags."
             )
     return tuple(doubts)

@@ -85,8 +85,8 @@ def _choices(
         return {order: order_choices(order, given, default, limit=MAX_LAGS)}
     if len(given) != len(signals):
         raise EstimationError(
-            f"{order} has {len(given)} values for {', '.join(signals)}. Give one for each, a single "
-            "number, or a range to search."
+            f"{order} has {len(given)} values for {', '.join(signals)}. Give one for each, a "
+            "single number, or a range to search."
         )
     pairs = zip(_names(order, signals), given, strict=True)
     return {name: order_choices(order, v, default or range(5), limit=MAX_LAGS) for name, v in pairs}
