@@ -24,6 +24,7 @@ from .estimators.state_space import state_space as state_space
 from .models.fit_report import FitReport as FitReport
 from .models.kernel import KernelModel as KernelModel
 from .models.linear import LinearModel as LinearModel
+from .models.manifold import S3IModel as S3IModel
 from .models.model import Model as Model
 from .models.responses import FrequencyResponse as FrequencyResponse
 from .models.responses import Response as Response
@@ -33,6 +34,8 @@ from .regression import priors as priors
 from .regression.hyperparameters import hyper as hyper
 from .regression.mse import mse_matrix as mse_matrix
 from .regression.penalty import Penalty as Penalty
+from .report.assessment import Assessment as Assessment
+from .report.assessment import assess as assess
 from .selection.compare import Comparison as Comparison
 from .selection.compare import compare as compare
 from .selection.identify import identify as identify

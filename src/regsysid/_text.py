@@ -5,8 +5,11 @@ import html
 import io
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
+
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def printable(text: object) -> str:
@@ -24,6 +27,8 @@ def number(value: float, digits: int = 4) -> str:
     """A number to so many significant digits, with an exponent only when it is far from 1."""
     if math.isnan(value):
         return "–"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
     rounded = float(f"{value:.{digits}g}") + 0.0
     return f"{rounded:.0f}" if 1000 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
 
@@ -64,6 +69,12 @@ class Table:
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, object]]) -> Self:
+        """From one mapping a row, with a column for every key that any of them has."""
+        header = list(dict.fromkeys(key for row in rows for key in row))
+        return cls(header, [[row.get(key) for key in header] for row in rows])
 
     def __str__(self) -> str:
         lines = [[cell(value) for value in row] for row in (self.header, *self.rows)]
@@ -110,3 +121,10 @@ def percent(fit: float) -> str:
     if fit < -999:
         return "diverges"
     return f"{fit:.{2 if fit > 99 else 1}f} %"
+
+
+def per(above: str, below: str) -> str:
+    """The unit of a ratio, such as "°C/%", as far as its parts are known."""
+    if not (above and below):
+        return f"{above} per unit" if above else f"per {below}" if below else ""
+    return f"{above}/({below})" if any(mark in below for mark in "/ ·*") else f"{above}/{below}"

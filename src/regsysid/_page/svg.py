@@ -11,6 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from regsysid._charts import Chart, Panel, Series
+from regsysid._text import SUPERSCRIPTS
 from regsysid._types import Array, Mask
 
 SIZE = 2000
@@ -21,7 +22,6 @@ _MARKERS = {
     "rings": "m-26 0a26 26 0 1 0 52 0a26 26 0 1 0-52 0",
 }
 """For square panels, as they stretch with the box."""
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Axis:
         powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
         powers = powers[:: max(1, math.ceil(len(powers) / most))]
         labels = [
-            f"{10.0**power:g}" if abs(power) < 4 else "10" + str(power).translate(_SUPERSCRIPTS)
+            f"{10.0**power:g}" if abs(power) < 4 else "10" + str(power).translate(SUPERSCRIPTS)
             for power in powers
         ]
         return [10.0**power for power in powers], labels

@@ -47,6 +47,26 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
+def compiling_notice() -> Iterator[None]:
+    """Say so, once, if Numba has to compile instead of loading from its cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        told = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.told:
+                self.told = True
+                tell("Compiling for this machine. Only the first run takes this long.")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
+
+
+@contextmanager
 def progress() -> Iterator[None]:
     """Show the library's progress: as bars on a terminal, and as occasional lines in a log."""
     with _bars() if sys.stderr.isatty() else rs.watching(_Log()):

@@ -31,7 +31,7 @@ Decimal = Annotated[
     str | None, _record("--decimal", "MARK", "The decimal mark, if the file leaves it in doubt.")
 ]
 DateOrder = Annotated[
-    str | None, _record("--date-order", "ORDER", "The order of dates, if that is in doubt.")
+    str | None, _record("--date-order", "ORDER", "The order of dates, dmy or mdy, if in doubt.")
 ]
 Start = Annotated[float | None, _record("--from", "TIME", "Leave out what is before this time.")]
 Stop = Annotated[float | None, _record("--to", "TIME", "Leave out what is after this time.")]

@@ -14,7 +14,7 @@ LENGTH = 12
 
 
 def fingerprint(data: Data) -> tuple[int, ...]:
-    """Hashes of short snippets of the outputs. Flat ones are skipped, as any record may hold them."""
+    """Hashes of short snippets of the outputs. Any record may hold a flat one, so none is."""
     if data.lazy:
         return ()
     marks = []

@@ -89,10 +89,8 @@ class Residuals:
         """A row for each output: its errors against themselves, then against each input."""
         ahead, rows = self.lags > 0, []
         for i, output in enumerate(self.signals.outputs):
-            std = 1 / np.sqrt(self.samples[i])
-            row = [
-                _panel(f"Error of {output}", self.lags[ahead], self.autocorrelation[ahead, i], std)
-            ]
+            r, std = self.autocorrelation[ahead, i], 1 / np.sqrt(self.samples[i])
+            row = [_panel(f"Error of {output}", self.lags[ahead], r, std)]
             for j, name in enumerate(self.signals.inputs):
                 r = self.cross_correlation[:, i, j]
                 row.append(_panel(f"… with {name}", self.lags, r, self.cross_std[i, j]))

@@ -1,0 +1,104 @@
+"""The figures that an engineer quotes: gain, delay and time scale, read off the step response."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import regsysid as rs
+from regsysid._text import per, uncertain
+from regsysid._types import Array
+
+CLEAR = 3.0
+"""Standard deviations by which a step response must leave zero for the input to have an effect."""
+RISEN = 1 - math.exp(-1)
+SETTLED = 0.05
+
+
+@dataclass(frozen=True)
+class Channel:
+    """How one input moves one output. Each ``_std`` is a standard deviation.
+
+    Attributes:
+        clear: Whether the effect can be told from none. If not, only the gain means anything.
+        delay: The time until the output first moves.
+        time_scale: The time from then to 63 % of the final value, or of the peak if that is more
+            than twice as large. NaN if the response doesn't settle.
+        settling_time: The time after which it stays near its final value, within 5 % of its peak.
+    """
+
+    input: str
+    output: str
+    clear: bool
+    gain: float
+    gain_std: float
+    gain_unit: str
+    delay: float
+    delay_std: float
+    time_scale: float
+    time_scale_std: float
+    settling_time: float
+    time_unit: str
+
+    def texts(self) -> dict[str, str]:
+        """The gain, delay and time scale, each with its deviation and its unit."""
+        gain = uncertain(self.gain, self.gain_std, self.gain_unit)
+        delay = uncertain(self.delay, self.delay_std, self.time_unit)
+        scale = uncertain(self.time_scale, self.time_scale_std, self.time_unit)
+        if not self.clear:
+            delay, scale = "no clear effect", "–"
+        elif math.isnan(self.time_scale):
+            scale = "never settles"
+        gain = gain if math.isfinite(self.gain) else "none: it integrates"
+        return {"Gain": gain, "Delay": delay, "Time scale": scale}
+
+
+def channels(model: "rs.LinearModel", step: "rs.Response") -> list[Channel]:
+    """One for each output and input, in that order, from the model's step response."""
+    signals, shape = model.signals, (len(model.outputs), len(model.inputs))
+    gain, gain_std, delay = (
+        np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay)
+    )
+    values, stds = (np.reshape(x, (-1, *shape)) for x in (step.value, step.std))
+    found = []
+    for i, j in np.ndindex(shape):
+        size, std = np.abs(values[:, i, j]), stds[:, i, j]
+        rise, rise_std, settling = (
+            _rise(step.time, values[:, i, j], std, gain[i, j]) if model.stable else [math.nan] * 3
+        )
+        # The output moves between the model's delay and the time at which that is beyond doubt.
+        certain = step.time[np.argmax(size > 2 * std)]
+        found.append(
+            Channel(
+                signals.inputs[j],
+                signals.outputs[i],
+                bool((size > CLEAR * std).any()),
+                float(gain[i, j]),
+                float(gain_std[i, j]),
+                per(signals.output_units[i], signals.input_units[j]),
+                float(delay[i, j]),
+                float(max(certain - delay[i, j], model.dt) / 2),
+                max(rise - float(delay[i, j]), 0.0),
+                rise_std,
+                settling,
+                signals.time_unit,
+            )
+        )
+    return found
+
+
+def _rise(time: Array, step: Array, std: Array, final: float) -> tuple[float, float, float]:
+    """When a step response reaches 63 %, how far its band moves that time, and when it settles."""
+    peak = step[np.argmax(np.abs(step))]
+    if not peak:
+        return math.nan, math.nan, math.nan
+    size = final if abs(peak) <= 2 * abs(final) else peak
+    early, middle, late = (_crossing(time, step / size + k * std / abs(size)) for k in (1, 0, -1))
+    away = np.flatnonzero(np.abs(step - final) > SETTLED * abs(peak))
+    return middle, (late - early) / 2, float(time[min(away.max(initial=-1) + 1, len(time) - 1)])
+
+
+def _crossing(time: Array, share: Array) -> float:
+    k = int(np.argmax(share >= RISEN)) if (share >= RISEN).any() else len(time) - 1
+    around = slice(max(k - 1, 0), k + 1)
+    return float(np.interp(RISEN, share[around], time[around]))

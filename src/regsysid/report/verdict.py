@@ -1,0 +1,199 @@
+"""How good a model is, and what to do next, in plain words."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+import regsysid as rs
+from regsysid._text import number, percent, uncertain
+from regsysid._types import Array
+from regsysid.report.evidence import Evidence, why_not_free_run
+
+GOOD, FAIR = 80.0, 50.0
+"""Mean held-back fits, in percent."""
+VAGUE = 0.1
+"""A gain whose deviation is more than this share of it calls for more data."""
+WEAK = 0.1
+"""A correlation of the errors with an input that is too small to matter, however certain."""
+_HEADLINES = {
+    "good": "A good model",
+    "fair": "A fair model",
+    "poor": "A poor model",
+    "no effect": "No effect of the inputs was found",
+    "not validated": "A model that is not validated",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The first thing that a report says.
+
+    Attributes:
+        grade: "good", "fair", "poor", "no effect" or "not validated".
+        text: The score, and how it was got.
+        advice: What to do next.
+    """
+
+    grade: str
+    text: str
+    advice: tuple[str, ...]
+
+    @property
+    def headline(self) -> str:
+        """The grade as a heading."""
+        return _HEADLINES[self.grade]
+
+
+def judge(evidence: Evidence, reason: str) -> Verdict:
+    """The verdict. ``reason`` says why no samples were held back, if none were."""
+    grade = _grade(evidence)
+    text = _held_back_text(evidence) if evidence.held_back else _fitted_text(evidence, reason)
+    if grade == "no effect":
+        advice = [
+            "Check that the columns are the right ones. If they are, move the inputs further or "
+            "hold them longer, so that their effect stands out from the noise."
+        ]
+    else:
+        advice = [*_on_the_structure(evidence, grade), *_on_the_record(evidence, grade)]
+    if grade == "good":
+        advice.insert(0, f"Use it within the range of the test: {_ranges(evidence.fitted.data)}.")
+    return Verdict(grade, text, tuple(advice))
+
+
+def _grade(evidence: Evidence) -> str:
+    main = evidence.main
+    fit = _mean(main.fit[0])
+    unclear = evidence.channels and not any(channel.clear for channel in evidence.channels)
+    if unclear and (main.steps or not fit > 10):
+        return "no effect"
+    if not evidence.held_back:
+        return "not validated"
+    # Any model predicts a slow signal well, so a prediction must also beat "nothing changes".
+    share = _mean(main.rmse[0] / _unchanged_rmse(main)) if main.steps else 0.0
+    if fit >= GOOD and share < 0.7 and not (main.fit[0] < FAIR).any():
+        return "good"
+    return "fair" if fit >= FAIR and share < 1 else "poor"
+
+
+def _held_back_text(evidence: Evidence) -> str:
+    main = evidence.main
+    text = (
+        f"On {len(main.data):,} held-back samples, which played no part in choosing the model, "
+        f"its {main.kind} fits {_fits(main)}."
+    )
+    if main.steps:
+        cause = why_not_free_run(evidence.model) or "the model may drift"
+        share = _mean(main.rmse[0] / _unchanged_rmse(main))
+        text += (
+            f" A free run says little here, as {cause}. The error is {number(100 * share, 2)} % "
+            "of that of assuming no change."
+        )
+    return text
+
+
+def _fitted_text(evidence: Evidence, reason: str) -> str:
+    main = evidence.main
+    units = main.data.signals.output_units
+    errors = [
+        f"{number(rmse, 3)} {unit}".rstrip() + f" in {name}"
+        for name, rmse, unit in zip(main.data.outputs, main.rmse[0], units, strict=True)
+    ]
+    return (
+        f"It was fitted on all the samples and is not validated: {reason}. On those fitted "
+        f"samples its {main.kind} has an RMSE of {_listed(errors)}."
+    )
+
+
+def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
+    tests, model = evidence.residuals, evidence.model
+    linear = isinstance(model, rs.LinearModel)
+    largest = np.abs(tests.cross_correlation[tests.lags >= 0]).max(axis=(0, 2))
+    missed = [model.outputs[i] for i in np.flatnonzero(~tests.independent & (largest > WEAK))]
+    if linear and model.report.findings.get("nonlinearity"):
+        yield "The record shows signs of nonlinearity. Try a nonlinear model (--nonlinear)."
+    elif missed:
+        yield (
+            f"The errors in {_listed(missed)} still depend on the inputs, so there is more to "
+            f"model. Try higher orders{' or a nonlinear model (--nonlinear)' * linear}."
+        )
+    elif grade in ("fair", "poor"):
+        yield (
+            "The errors show no link to the inputs, so they are likely disturbances or noise. "
+            "Move the inputs further, or measure the disturbance and add it as an input."
+        )
+    held_back, fitted = (_mean(score.fit[0]) for score in (evidence.main, evidence.fitted))
+    if grade != "good" and fitted - held_back > 20:
+        yield (
+            f"The model fits its own samples far better ({percent(fitted)}). The record may be too "
+            "short, or the plant may have changed during it: look at the plot, and try a window."
+        )
+
+
+def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
+    data, clear = evidence.fitted.data, [channel for channel in evidence.channels if channel.clear]
+    if grade == "not validated":
+        yield (
+            "Record a second test, with steps both ways or a richer input (rs.prbs), and check the "
+            "model on it with regsysid compare."
+        )
+    doubts = [c.gain_std / abs(c.gain) for c in clear if c.gain and math.isfinite(c.gain)]
+    if doubts and (doubt := float(np.median(doubts))) > VAGUE:
+        which = "The gain is" if len(doubts) == 1 else "Half of the gains are"
+        size = f"{100 * doubt:.0f} % or more" if doubt < 1 else "more than their size"
+        yield (
+            f"{which} uncertain by {size.replace('their', 'its', len(doubts) == 1)}. If the steady "
+            "state matters, hold the inputs longer. Four times the record halves the doubt."
+        )
+    settling = max((c.settling_time for c in clear if c.settling_time > 0), default=0.0)
+    if grade != "not validated" and len(data) * data.dt < 4 * settling:
+        unit = data.signals.time_unit
+        yield (
+            f"The record is short beside the {number(settling, 2)} {unit} that the response takes "
+            f"to settle. Record for {number(10 * settling, 1)} {unit} or more."
+        )
+
+
+def _fits(score: "rs.Comparison") -> str:
+    fits, names = score.fit[0], score.data.outputs
+    if not (fits > -999).any():
+        return "no better than a constant, by far"
+    if len(names) == 1:
+        rmse = uncertain(float(f"{score.rmse[0, 0]:.3g}"), unit=score.data.signals.output_units[0])
+        return f"{names[0]} to {percent(fits[0])} (RMSE {rmse})"
+    worst = int(np.nanargmin(fits))
+    return (
+        f"the {len(names)} outputs to {percent(_mean(fits))} on average; "
+        f"the lowest is {percent(fits[worst])}, for {names[worst]}"
+    )
+
+
+def _unchanged_rmse(score: "rs.Comparison") -> Array:
+    """The error of predicting that each output stays where it was ``steps`` samples ago."""
+    k = score.steps or 1
+    changes = np.concatenate([y[k:] - y[:-k] for _, y in score.data.arrays])
+    count = np.maximum(np.isfinite(changes).sum(axis=0), 1)
+    return np.maximum(np.sqrt(np.nansum(changes**2, axis=0) / count), 1e-150)
+
+
+def _ranges(data: "rs.Data") -> str:
+    u = np.concatenate([u for u, _ in data.arrays])
+    edges = zip(np.nanmin(u, axis=0), np.nanmax(u, axis=0), strict=True)
+    return _listed(
+        [
+            f"{name} from {number(low)} to {number(high)} {unit}".rstrip()
+            for name, unit, (low, high) in zip(
+                data.inputs, data.signals.input_units, edges, strict=True
+            )
+        ]
+    )
+
+
+def _mean(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else math.nan
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
