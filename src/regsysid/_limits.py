@@ -20,8 +20,12 @@ MAX_S3I_POINTS = 50_000
 """Points of S³I: the measured regressors, their copies and the unlabelled ones."""
 MAX_S3I_TUNED = 2_500
 """Those that S³I is tuned on, which for the full graph are all."""
-MAX_FILE_BYTES = 4 * 2**30
-"""A file that is read into memory."""
+MAX_FILE_BYTES = 2 * 2**30
+"""A text file, workbook or MATLAB file, which is read into memory whole."""
+MAX_LOADED_BYTES = 4 * 2**30
+"""The samples, as floats, that are loaded from Parquet, MATLAB variables or Dask arrays."""
+MAX_COLUMNS = 20_000
+"""Columns of a file."""
 MAX_RUNS = 100_000
 """Monte Carlo runs of a study."""
 MAX_RESPONSE = 10_000_000

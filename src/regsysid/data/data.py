@@ -1,7 +1,7 @@
 """A measured record: inputs and outputs on an even time grid, in one or more experiments."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from html import escape
 from numbers import Integral, Real
 from typing import Any
@@ -9,25 +9,12 @@ from typing import Any
 import numpy as np
 
 from regsysid._errors import DataError
+from regsysid._limits import MAX_LOADED_BYTES, check_limit
 from regsysid._types import Array
-from regsysid.data.signals import Signals, as_interval, as_signal, counted, squeeze
+from regsysid.data.runs import Run, as_runs, split_experiments
+from regsysid.data.signals import Signals, as_interval, counted, printable, squeeze
 
 Names = str | Sequence[str] | None
-
-
-@dataclass(frozen=True)
-class Run:
-    """One experiment: (samples, channels) arrays, and the time of their first sample."""
-
-    u: Array
-    y: Array
-    start: float = 0.0
-
-    def __post_init__(self) -> None:
-        self.u.flags.writeable = self.y.flags.writeable = False
-
-    def __len__(self) -> int:
-        return len(self.u)
 
 
 class Data:
@@ -35,12 +22,15 @@ class Data:
 
     Args:
         u: The inputs, (samples,) or (samples, channels). A list of arrays is several experiments.
+            Dask arrays stay unloaded. Without ``y``, it may be a dataframe, from which ``inputs``
+            and ``outputs`` choose columns as in ``read``.
         y: The outputs, likewise. NaN marks a missing sample, in either.
         dt: The time between samples, in seconds. Without it, time is counted in samples.
         inputs: The names of the inputs; by default those of pandas columns, or u1, u2, ….
         outputs: The names of the outputs.
         input_units: The units of the inputs.
         output_units: The units of the outputs.
+        time: A dataframe's time column, if it isn't found.
     """
 
     __slots__ = ("_notes", "_runs", "_signals")
@@ -57,8 +47,26 @@ class Data:
         outputs: Names = None,
         input_units: Names = None,
         output_units: Names = None,
+        *,
+        time: str | None = None,
     ) -> None:
-        us, ys = _experiments(u), _experiments(y)
+        us, ys = split_experiments(u), split_experiments(y)
+        if y is None and outputs is not None and us and hasattr(us[0], "columns"):
+            from regsysid.data.reading import read
+
+            table = read(us, inputs, outputs, time=time, dt=dt)
+            self._runs, self._notes = table._runs, table._notes
+            self._signals = replace(
+                table.signals,
+                input_units=_labels(input_units, "input_units", table.signals.input_units),
+                output_units=_labels(output_units, "output_units", table.signals.output_units),
+            )
+            return
+        if time is not None:
+            raise DataError(
+                "time= names a dataframe's column. For arrays with time stamps, use "
+                "read({'t': t, 'u': u, 'y': y}, 'u', 'y', time='t')."
+            )
         if y is None or u is None:
             us, ys = us or [None] * len(ys), ys or [None] * len(us)
         if len(us) != len(ys) or not us:
@@ -66,7 +74,7 @@ class Data:
                 f"u holds {counted(len(us), 'experiment')} and y holds {len(ys)}. A list of arrays "
                 "is several experiments; pass one array, (samples, channels), for a single one."
             )
-        self._runs, self._notes = _runs(zip(us, ys, strict=True)), ()
+        self._runs, self._notes = as_runs(zip(us, ys, strict=True)), ()
         nu, ny = self._runs[0].u.shape[1], self._runs[0].y.shape[1]
         self._signals = Signals(
             _labels(inputs, "inputs", _own_names(us[0], "u", nu)),
@@ -127,7 +135,22 @@ class Data:
     @property
     def arrays(self) -> tuple[tuple[Array, Array], ...]:
         """(u, y) of each experiment: read-only, C-contiguous and always (samples, channels)."""
-        return tuple((run.u, run.y) for run in self._runs)
+        if self.lazy:
+            size = 8 * len(self) * (len(self.inputs) + len(self.outputs))
+            remedy = "Use fir or arx, which work in chunks, or take a window, data[a:b]."
+            check_limit("The record's size in bytes", size, MAX_LOADED_BYTES, remedy, DataError)
+        return tuple(run.load() for run in self._runs)
+
+    @property
+    def lazy(self) -> bool:
+        """Whether the samples are in Dask arrays or a large file, and are read each time."""
+        return any(run.lazy for run in self._runs)
+
+    def chunks(self) -> Iterator[tuple[int, Array, Array]]:
+        """(experiment's index, u, y) for one stretch of samples after another, without overlap."""
+        for index, run in enumerate(self._runs):
+            for u, y in run.chunks():
+                yield index, u, y
 
     @property
     def experiments(self) -> tuple["Data", ...]:
@@ -187,7 +210,7 @@ class Data:
 
     def with_arrays(self, arrays: Iterable[tuple[Array, Array]]) -> "Data":
         """A record with the same names, dt and notes, from one (u, y) an experiment."""
-        runs = _runs(arrays, len(self.inputs), len(self.outputs))
+        runs = as_runs(arrays, len(self.inputs), len(self.outputs))
         if len(runs) == len(self._runs):
             runs = tuple(replace(a, start=b.start) for a, b in zip(runs, self._runs, strict=True))
         return self._with(runs)
@@ -226,52 +249,11 @@ class Data:
 
     def __repr__(self) -> str:
         text = [f"{label + ':':9}{value}" for label, value in self._summary()]
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in text)
+        return "\n".join(map(printable, text))
 
     def _repr_html_(self) -> str:
         row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
         return f"<table>{''.join(row.format(k, escape(v)) for k, v in self._summary())}</table>"
-
-
-def _experiments(x: Any) -> list[Any]:
-    """Tell a list of experiments from a list of numbers, or of rows of numbers."""
-    if x is None:
-        return []
-    if not isinstance(x, list | tuple) or not x or not hasattr(x[0], "__len__"):
-        return [x]
-    first = x[0]
-    if isinstance(first, str | bytes) or getattr(first, "ndim", 1) == 0:
-        return [x]
-    if isinstance(first, list | tuple):
-        flat = not any(isinstance(value, list | tuple) for value in first)
-        rows = flat and len(first) <= len(x) and all(np.shape(row) == (len(first),) for row in x)
-    else:
-        rows = all(np.size(row) == 1 for row in x)
-        x = [np.ravel(row) for row in x] if rows else x
-    return [x] if rows else list(x)
-
-
-def _runs(
-    pairs: Iterable[tuple[Any, Any]], nu: int | None = None, ny: int | None = None
-) -> tuple[Run, ...]:
-    """Checked copies of the experiments, which must all have the channels of the first."""
-    runs: list[Run] = []
-    for number, (u, y) in enumerate(pairs, start=1):
-        where = f" of experiment {number}" if runs else ""
-        u = None if u is None else as_signal(u, "u" + where, nu).copy()
-        y = None if y is None else as_signal(y, "y" + where, ny).copy()
-        u, y = (np.empty((len(y), 0)) if u is None else u), (u[:, :0].copy() if y is None else y)
-        if len(u) != len(y):
-            wide = u.shape[1] > len(u) or y.shape[1] > len(y)
-            raise DataError(
-                f"u{where} has {counted(len(u), 'sample')} and y has {len(y):,}. "
-                + ("Time comes first: (samples, channels)." if wide else "Cut them to one length.")
-            )
-        if not len(u):
-            raise DataError(f"u and y{where} hold no samples.")
-        nu, ny = u.shape[1], y.shape[1]
-        runs.append(Run(u, y))
-    return tuple(runs)
 
 
 def _own_names(x: Any, letter: str, channels: int) -> tuple[str, ...]:

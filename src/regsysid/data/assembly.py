@@ -1,0 +1,144 @@
+"""From a table and the user's choice of columns to a record."""
+
+import numpy as np
+
+from regsysid._errors import DataError
+from regsysid._limits import MAX_CHANNELS, check_limit
+from regsysid._types import Array
+from regsysid.data.cells import numbers
+from regsysid.data.clock import find_clock, stamps
+from regsysid.data.data import Data
+from regsysid.data.quality import signal
+from regsysid.data.runs import Run
+from regsysid.data.signals import Signals, counted
+from regsysid.data.sources import Options
+from regsysid.data.table import Column, Table, key
+from regsysid.data.time_axis import Stretch, regularize
+
+Choice = list[str | int] | None
+AGREEMENT = 0.02
+"""The share by which two sampling intervals may differ and still be taken as the same."""
+
+
+def assemble(table: Table, inputs: Choice, outputs: Choice, options: Options) -> Data:
+    """The record in these columns of a table, on an even time grid."""
+    columns, nu = choose(table, inputs, outputs)
+    read = [signal(table, column) for column in columns]
+    values = _stacked(table, columns, [values for values, _ in read])
+    _, parts, dt = on_grid(table, columns, values, nu, options)
+    parts = [part for part in map(_trimmed, parts) if len(part)]
+    runs = [
+        Run(part.values[:, :nu].copy(), part.values[:, nu:].copy(), float(part.time[0]))
+        for part in parts
+    ]
+    return Data._of(runs, signals_of(columns, [unit for _, unit in read], nu, dt), table.notes)
+
+
+def choose(table: Table, inputs: Choice, outputs: Choice) -> tuple[list[Column], int]:
+    """The chosen columns with the inputs first, and the number of inputs."""
+    if inputs is None and outputs is None:
+        inputs, outputs = [*table.inputs], [*table.outputs]
+    inputs, outputs = inputs or [], outputs or []
+    if not inputs and not outputs:
+        names = ", ".join(repr(column.name) for column in table.columns[:40])
+        raise DataError(f"Name the inputs and the outputs. {table.source} has the columns {names}.")
+    most = max(len(inputs), len(outputs))
+    check_limit("The number of inputs or outputs", most, MAX_CHANNELS, "Choose fewer.", DataError)
+    columns = [table.find(name) for name in (*inputs, *outputs)]
+    for k, column in enumerate(columns):
+        if column in columns[:k]:
+            raise DataError(f"The column {column.name!r} is chosen twice. Name each column once.")
+    return columns, len(inputs)
+
+
+def signals_of(columns: list[Column], units: list[str], nu: int, dt: float | None) -> Signals:
+    """The description of these channels. Names that are alike are told apart."""
+    names = [column.name for column in columns]
+    names = [c.title if names.count(c.name) > 1 else c.name for c in columns]
+    names = [f"{name} #{k}" if names.count(name) > 1 else name for k, name in enumerate(names, 1)]
+    labels = (names[:nu], names[nu:], units[:nu], units[nu:])
+    u_names, y_names, u_units, y_units = map(tuple, labels)
+    return Signals(u_names, y_names, u_units, y_units, dt or 1.0, "s" if dt else "samples")
+
+
+def on_grid(
+    table: Table, columns: list[Column], values: Array, nu: int, options: Options
+) -> tuple[Column | None, list[Stretch], float | None]:
+    """The time column that was used, the evenly sampled experiments, and their interval.
+
+    A given ``dt`` always holds. A time column that was only found, and not named, then serves for
+    order and gaps if it agrees with it, and is set aside if it doesn't.
+    """
+    named = options.time is not None
+    clock = table.find(options.time) if options.time is not None else find_clock(table, columns)
+    dt = options.dt or table.dt
+    if clock is not None and (named or len(clock.values) == len(values) > 1):
+        kept = len(table.notes)
+        try:
+            parts, step = _by_clock(table, clock, values, nu, options)
+        except DataError:
+            if named or dt is None:
+                raise
+        else:
+            if dt is None or abs(step / dt - 1) <= AGREEMENT:
+                return clock, parts, dt or step
+            if named:
+                table.notes.append(f"Took dt as {dt:g} s, though {clock.name!r} steps by {step:g}.")
+                return clock, [Stretch(p.time * dt / step, p.values) for p in parts], dt
+        table.notes[kept:] = [f"Took the rows as {dt:g} s apart, and set {clock.name!r} aside."]
+    dt = dt or _stated_interval(table, columns)
+    return None, [Stretch((dt or 1.0) * np.arange(len(values)), values)], dt
+
+
+def _by_clock(
+    table: Table, clock: Column, values: Array, nu: int, options: Options
+) -> tuple[list[Stretch], float]:
+    if len(clock.values) != len(values):
+        raise DataError(
+            f"In {table.source}, {clock.name!r} has {counted(len(clock.values), 'sample')} and "
+            f"the signals have {len(values):,}. Choose columns of one length."
+        )
+    time = stamps(table, clock, options.time_unit, options.date_order)
+    if not np.fmax.reduce(time) > np.fmin.reduce(time):
+        raise DataError(
+            f"The time in {clock.name!r} of {table.source} never moves on. "
+            "Choose another column with time= (--time), or give dt= (--dt)."
+        )
+    if not table.headed and options.time is None:
+        table.notes.append(f"Took column {clock.name}, which rises evenly, as the time.")
+    return regularize(Stretch(time, values), nu, table.notes)
+
+
+def _stated_interval(table: Table, signals: list[Column]) -> float | None:
+    """The interval from a lone number that is named Ts, dt or fs."""
+    for column in table.columns:
+        if key(column.name) in ("ts", "dt", "fs") and column not in signals and not column.unit:
+            if (column.values.cast(str).fill_null("") != "").sum() != 1:
+                continue
+            value = float(np.fmax.reduce(numbers(table, column)[0]))
+            if 0 < value < np.inf:
+                table.notes.append(f"Took the sampling from {column.name} = {value:g}.")
+                return 1 / value if key(column.name) == "fs" else value
+    return None
+
+
+def _stacked(table: Table, columns: list[Column], channels: list[Array]) -> Array:
+    for column, values in zip(columns, channels, strict=True):
+        if len(values) != len(channels[0]):
+            raise DataError(
+                f"In {table.source}, {columns[0].name!r} has {counted(len(channels[0]), 'sample')} "
+                f"and {column.name!r} has {len(values):,}. Choose columns of one length."
+            )
+        if np.isnan(values).all():
+            raise DataError(
+                f"{column.name!r} in {table.source} holds no good values. Choose another column."
+            )
+    return np.column_stack(channels)
+
+
+def _trimmed(part: Stretch) -> Stretch:
+    """Without the rows at either end in which every channel is missing."""
+    if not np.isnan(part.values[[0, -1]]).all(axis=1).any():
+        return part
+    filled = np.flatnonzero(~np.isnan(part.values).all(axis=1))
+    return part[filled[0] : filled[-1] + 1] if len(filled) else part[:0]

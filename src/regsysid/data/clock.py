@@ -1,0 +1,200 @@
+"""Which column tells the time, and what it says in seconds."""
+
+import re
+
+import numpy as np
+
+from regsysid._errors import DataError
+from regsysid._types import Array
+from regsysid.data.cells import numbers
+from regsysid.data.dates import DAY, HOUR, clock_seconds, kind_of, moments, without_clock_changes
+from regsysid.data.table import Column, Table, key
+
+_SPELLINGS = {
+    1e-9: "ns nsec nanos nanosecond",
+    1e-6: "us μs usec μsec micros microsec microsecond",
+    1e-3: "ms msec millis millisec millisecond",
+    1.0: "s sec second seg segundo sek sekunde sekunden seconde",
+    60.0: "min minute minuto minuten",
+    HOUR: "h hr hour hora std stunden heure",
+    DAY: "d day",
+}
+SECONDS = {
+    word + plural: size
+    for size, words in _SPELLINGS.items()
+    for word in words.split()
+    for plural in (("", "s") if len(word) > 1 and not word.endswith("s") else ("",))
+}
+"""The seconds in each unit of time."""
+
+_TIME_WORDS = set(
+    [
+        "time",
+        "times",
+        "timestamp",
+        "timestamps",
+        "datetime",
+        "date",
+        "stamp",
+        "elapsed",
+        "epoch",
+        "clock",
+        "uptime",
+        "runtime",
+        "tout",
+        "zeit",
+        "zeitstempel",
+        "uhrzeit",
+        "datum",
+        "tempo",
+        "tiempo",
+        "fecha",
+        "temps",
+        "tijd",
+        "tid",
+        "czas",
+        "aika",
+        "время",
+        "时间",
+        "時間",
+        "xaxis",
+    ]
+)
+_EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
+
+
+def find_clock(table: Table, signals: list[Column]) -> Column | None:
+    """The column, other than the signals, that holds dates, or is named as time and runs on.
+
+    Of several, the one with the finest stamps wins, and then one whose unit is certain.
+    """
+    ranked = []
+    for place, column in enumerate(table.columns):
+        dated = kind_of(column) is not None
+        if column not in signals and (dated or _counts_time(table, column, place)):
+            distinct = column.values.head(1000).n_unique() / min(len(column.values), 1000)
+            sure = dated or _stated_unit(column) in SECONDS
+            ranked.append(((round(distinct, 1), sure, -place), column))
+    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def stamps(table: Table, column: Column, unit: str | None, date_order: str | None) -> Array:
+    """The time of each row in seconds. Dates count from the earliest; NaN is no stamp."""
+    day, within_day = _date_and_time(table, column)
+    if within_day is None and day is None:
+        return _numeric_stamps(table, column, unit)
+    seconds: Array | float = 0.0
+    if within_day is not None:
+        seconds = clock_seconds(table, within_day, key(unit or within_day.unit))
+    if day is None:
+        return _from_earliest(_unwrapped(np.asarray(seconds)))
+    dates = moments(table, day, date_order, seconds)
+    return _from_earliest(without_clock_changes(dates, table.notes))
+
+
+def _counts_time(table: Table, column: Column, place: int) -> bool:
+    words = _words(column.name)
+    named = bool(_TIME_WORDS.intersection([*words, "".join(words)]))
+    hinted = key(column.unit) in SECONDS or (
+        bool(words) and words[0] in ("t", "ts", *SECONDS) and set(words[1:]) <= set(SECONDS)
+    )
+    if not (named or hinted or (place == 0 and not table.headed)):
+        return False
+    try:
+        values = numbers(table, column)[0]
+    except DataError:
+        return named and place == 0  # Reading it will say what is wrong.
+    steps = np.diff(values[np.isfinite(values)])
+    moves = steps[steps != 0]
+    if len(moves) < 2:
+        return named and len(values) == len(moves) + 1 > 1
+    if named:
+        # A time column may be in any order, but unlike a "cycle time" it doesn't dwell.
+        plain = set(words) <= _TIME_WORDS | set(SECONDS)
+        return bool(plain or abs(np.mean(np.sign(moves))) > 0.8)
+    usual = np.median(moves)
+    even = np.mean(abs(steps - usual) <= 0.5 * abs(usual)) > 0.9
+    if hinted:
+        return bool(even or (np.mean(moves > 0) > 0.9 and column.name == "t"))
+    return bool(even and usual > 0 and (steps != 1).any())  # 1, 2, 3, … only counts the rows.
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
+    return [key(word) for word in re.findall(r"[^\W_]+", spaced)]
+
+
+def _stated_unit(column: Column) -> str:
+    """The unit in brackets, or at the end of a name such as "time_ms"."""
+    words = _words(column.name)
+    suffix = words[-1] if words and words[-1] in SECONDS else ""
+    return key(column.unit).rstrip(".") or (suffix if len(words) > 1 or len(suffix) > 1 else "")
+
+
+def _date_and_time(table: Table, column: Column) -> tuple[Column | None, Column | None]:
+    """The column as a date or a time of day, with its neighbour if that is the other half."""
+    kind = kind_of(column)
+    if kind is None:
+        return None, None
+    place = table.columns.index(column)
+    for other in table.columns[max(place - 1, 0) : place + 2]:
+        if kind_of(other) not in (None, kind):
+            day, within_day = (column, other) if kind == "date" else (other, column)
+            if not re.search(r"[1-9]\d?:|:\d?[1-9]", " ".join(map(str, day.values.head(5)))):
+                return day, within_day
+    return (column, None) if kind == "date" else (None, column)
+
+
+def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
+    values, own = numbers(table, column)
+    values[np.isinf(values)] = np.nan
+    stated = key(unit or (own if own != column.unit else _stated_unit(column)))
+    if np.isnan(values).all():
+        raise DataError(f"{column.name!r} in {table.source} holds no times. Give dt= (--dt).")
+    start = float(np.nanmin(values))
+    if stated in SECONDS:
+        return (values - start if start > 1e9 else values) * SECONDS[stated]
+    epoch = next((name for size, name in _EPOCHS.items() if size <= start < 2.2 * size), None)
+    if epoch:
+        table.notes.append(f"Read {column.name!r} as Unix time in {epoch}.")
+        return (values - start) * SECONDS[epoch]
+    if _is_serial(column, values, start):
+        table.notes.append(f"Read {column.name!r} as serial dates, which count days.")
+        return np.round((values - start) * DAY, 3)
+    if stated:
+        raise DataError(
+            f"The time in {table.source} is in {stated!r}, which is no unit known here. "
+            "Give time_unit= (--time-unit) as ns, us, ms, s, min, h or d, or give dt= (--dt)."
+        )
+    if start > 10_000:
+        table.notes.append(
+            f"{column.name!r} has no unit, and was read as seconds. "
+            "If that is wrong, give time_unit= (--time-unit)."
+        )
+    return values
+
+
+def _is_serial(column: Column, values: Array, start: float) -> bool:
+    """Whether these are a spreadsheet's or MATLAB's day numbers, to judge by size and step."""
+    if not (30_000 < start < 60_000 or 725_000 < start < 750_000) or len(values) < 2:
+        return False
+    step = float(np.nanmedian(abs(np.diff(values))))
+    seconds = step * DAY
+    round_in_seconds = seconds > 0.005 and abs(seconds / float(f"{seconds:.2g}") - 1) < 2e-3
+    round_as_it_is = step > 0 and abs(step / float(f"{step:.2g}") - 1) < 1e-4
+    named = {"date", "datetime", "datum", "fecha"}.intersection(_words(column.name))
+    return bool(named) or (round_in_seconds and not round_as_it_is and step < 0.1)
+
+
+def _unwrapped(seconds: Array) -> Array:
+    """Carry times of day over midnight, and minutes:seconds over the hour."""
+    known = ~np.isnan(seconds)
+    if known.any():
+        period = HOUR if seconds[known].max() < HOUR else DAY
+        steps = np.diff(seconds[known], prepend=seconds[known][0])
+        seconds[known] += period * np.cumsum((steps < -0.9 * period) * 1 - (steps > 0.9 * period))
+    return seconds
+
+
+def _from_earliest(seconds: Array) -> Array:
+    return seconds - np.fmin.reduce(seconds)

@@ -1,0 +1,207 @@
+"""Dates and times of day, as seconds."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from regsysid._errors import DataError
+from regsysid._types import Array
+from regsysid.data.cells import BLANK, sample
+from regsysid.data.signals import counted
+from regsysid.data.table import Column, Table
+
+DAY, HOUR = 86_400.0, 3_600.0
+ORDERS = ("dmy", "mdy", "ymd")
+
+_CLOCK = r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s?([AaPp][Mm])?"
+_TIME = re.compile(rf"(?:(\d+) days?,? )?{_CLOCK}")
+_DATE = re.compile(
+    r"(?P<weekday>(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<a>\d{1,4}|[A-Za-z]{3,9})(?P<ab>[-/. ])(?P<b>\d\d?|[A-Za-z]{3,9})(?P<bc>[-/. ]|, )"
+    r"(?P<c>\d{4}|\d\d?)(?:(?P<gap>[T_ ]+|, )\d\d?:\d\d(?P<seconds>:\d\d)?(?P<fraction>\.\d+)?"
+    r"(?P<half>\s?[AaPp][Mm])?(?P<zone>\s?(?:Z|[-+]\d\d(?::?\d\d)?))?(?P<named> [A-Z]{3,4})?)?"
+)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Dates, as seconds after an origin so as to keep their fractions.
+
+    Attributes:
+        seconds: The seconds after the origin; NaN where there is no date.
+        origin: The origin, in seconds since 1970.
+        local: Whether they were read from a wall clock, which daylight saving can move.
+    """
+
+    seconds: Array
+    origin: float
+    local: bool
+
+
+def kind_of(column: Column) -> str | None:
+    """Whether a column holds a "date", a "clock" time or duration, or neither."""
+    dtype = column.values.dtype
+    if dtype != pl.String:
+        return (
+            "date" if dtype in (pl.Date, pl.Datetime) else "clock" if dtype.is_temporal() else None
+        )
+    cells = [_tidy_text(cell) for cell in sample(column.values, 20) if not re.match(BLANK, cell)]
+    for kind, pattern in (("date", _DATE), ("clock", _TIME)):
+        if 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells):
+            return kind
+    return None
+
+
+def clock_seconds(table: Table, column: Column, unit: str) -> Array:
+    """Times of day and durations. "12:30" is hours and minutes unless ``unit`` says seconds."""
+    cells = column.values
+    if cells.dtype != pl.String:
+        ticks = cells.dt.total_nanoseconds() if cells.dtype == pl.Duration else cells.to_physical()
+        return (ticks / 1e9).to_numpy(writable=True)
+    parts = cells.str.extract_groups(f"^{_TIME.pattern}$").struct.unnest()
+    _refuse_unread(table, column, parts["2"].is_null(), "a time")
+    days, first, second, third = (parts[k].cast(pl.Float64).to_numpy() for k in "1234")
+    fraction = ("0." + parts["5"]).cast(pl.Float64).fill_null(0).to_numpy()
+    half = parts["6"].str.to_lowercase()
+    first = np.where(half.is_null(), first, first % 12 + 12 * (half == "pm").fill_null(False))
+    if np.isnan(third).all() and half.is_null().all():
+        if fraction.any() or unit in ("s", "mm:ss", "m:s"):
+            return 60 * first + second + fraction
+        if unit not in ("min", "h", "hh:mm", "h:m"):
+            table.notes.append(
+                f"Read {column.name!r} as hours:minutes. If it is minutes:seconds, "
+                "give time_unit='s' (--time-unit s)."
+            )
+    return DAY * np.nan_to_num(days) + HOUR * first + 60 * second + np.nan_to_num(third) + fraction
+
+
+def moments(table: Table, column: Column, order: str | None, within_day: Array | float) -> Moments:
+    """The dates of a column. If day and month could be swapped, the sampling decides.
+
+    Args:
+        table: The table that it is from.
+        column: The column.
+        order: One of ``ORDERS``, if the user gave it.
+        within_day: Seconds to add to each date, from a column of times of day.
+    """
+    if column.values.dtype != pl.String:
+        return _moments(column.values, within_day)
+    cells = column.values.str.replace(r"(:\d\d:\d\d)[,:](\d)", "${1}.${2}")
+    # The likelier orders are often the same format, as for ISO dates.
+    first = next((cell for cell in cells.head(1000) if cell and _DATE.fullmatch(cell)), "")
+    orders = {_format(first, each): each for each in reversed([order] if order else ORDERS)}
+    readings = {each: _parse(cells, each) for each in reversed(orders.values())}
+    fewest = min(readings.values(), key=pl.Series.null_count)
+    _refuse_unread(
+        table, column, fewest.is_null(), f"a date{f' in the order {order}' * bool(order)}"
+    )
+    valid = {
+        each: _moments(dates, within_day)
+        for each, dates in readings.items()
+        if dates.null_count() == fewest.null_count()
+    }
+    return _likeliest(table, column, list(valid.values()), first)
+
+
+def without_clock_changes(dates: Moments, notes: list[str]) -> Array:
+    """Undo the hour by which a wall clock jumps, on a Sunday night in spring or autumn."""
+    steps = np.diff(dates.seconds)
+    usual = _usual_step(dates.seconds)
+    if not dates.local or not 0 < usual <= HOUR:
+        return dates.seconds
+    shifts = np.zeros(len(dates.seconds))
+    for k in np.flatnonzero(abs(abs(steps - usual) - HOUR) <= max(usual / 2, 1.0)):
+        when = np.datetime64(round(dates.origin + dates.seconds[k] + usual), "s").item()
+        if when.weekday() == 6 and when.hour <= 4 and when.month in (3, 4, 9, 10, 11):
+            shifts[k + 1] = HOUR if steps[k] < usual else -HOUR
+    if changes := np.count_nonzero(shifts):
+        notes.append(f"Undid {counted(changes, 'clock change')} of one hour, for daylight saving.")
+    return dates.seconds + np.cumsum(shifts)
+
+
+def _tidy_text(cell: str) -> str:
+    return re.sub(r"(:\d\d:\d\d)[,:](\d)", r"\1.\2", cell)
+
+
+def _moments(dates: pl.Series, within_day: Array | float) -> Moments:
+    ticks = dates.dt.epoch("us" if dates.dtype != pl.Datetime("ns") else "ns")
+    rate = 1e9 if dates.dtype == pl.Datetime("ns") else 1e6
+    origin = next(iter(ticks.drop_nulls().head(1)), 0)
+    seconds = (ticks - origin).cast(pl.Float64).to_numpy() / rate + within_day
+    return Moments(seconds, origin / rate, getattr(dates.dtype, "time_zone", None) is None)
+
+
+def _parse(cells: pl.Series, order: str) -> pl.Series:
+    """Parse by the format of the first cell, and what is left by the format of its first."""
+    dates, tried = None, set()
+    left = cells
+    while formats := {_format(cell, order) for cell in left.head(100).drop_nulls()} - tried - {""}:
+        for form in sorted(formats):
+            parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            dates = parsed if dates is None else dates.fill_null(parsed.cast(dates.dtype))
+            left = cells.filter(dates.is_null() & ~cells.str.contains(BLANK))
+        tried |= formats
+    return pl.Series([None] * len(cells), dtype=pl.Datetime) if dates is None else dates
+
+
+def _format(cell: str, order: str) -> str:
+    """The strptime format of a date, or "". A long year or a month's name settles the order."""
+    match = _DATE.fullmatch(cell)
+    if match is None:
+        return ""
+    a, b, c = match["a"], match["b"], match["c"]
+    if a.isalpha() or len(a) == 4:
+        order = "mdy" if a.isalpha() else "ymd"
+    elif b.isalpha() or (len(c) == 4 and order == "ymd"):
+        order = "dmy"
+    codes = [
+        {"d": "%d", "m": "%B" if text.isalpha() else "%m", "y": "%Y" if len(text) > 2 else "%y"}[k]
+        for k, text in zip(order, (a, b, c), strict=True)
+    ]
+    form = re.sub("[A-Za-z]+", "%A", match["weekday"] or "")
+    form += codes[0] + match["ab"] + codes[1] + match["bc"] + codes[2]
+    if match["gap"]:
+        form += match["gap"] + ("%I:%M" if match["half"] else "%H:%M")
+        form += ":%S%.f" * bool(match["seconds"]) + re.sub(r"\S+", "%p", match["half"] or "")
+        form += re.sub(r"\S+", "%#z", match["zone"] or "") + (match["named"] or "")
+    return form
+
+
+def _likeliest(table: Table, column: Column, readings: list[Moments], example: str) -> Moments:
+    """The reading with the shortest span, if the others differ from it only by longer gaps."""
+    if len(readings) == 1:
+        return readings[0]
+    readings = sorted(readings, key=lambda each: np.nansum(abs(np.diff(each.seconds))))
+    steps = [_usual_step(each.seconds) for each in readings]
+    if max(steps) <= 1.01 * min(steps):
+        return readings[0]
+    even = [
+        each
+        for each, step in zip(readings, steps, strict=True)
+        if np.nanmax(abs(np.diff(each.seconds) - step)) < 0.2 * step
+    ]
+    if len(even) != 1:
+        raise DataError(
+            f"{table.source}: the dates in {column.name!r}, such as {example!r}, could have the "
+            "day or the month first. Say which, with date_order='dmy' or 'mdy' (--date-order)."
+        )
+    return even[0]
+
+
+def _usual_step(seconds: Array) -> float:
+    steps = abs(np.diff(seconds))
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+
+
+def _refuse_unread(table: Table, column: Column, unread: pl.Series, what: str) -> None:
+    if not unread.any():
+        return
+    rows = (unread & ~column.values.str.contains(BLANK)).arg_true()
+    if len(rows):
+        raise DataError(
+            f"{table.source}, {table.place(rows[0])}: {column.name!r} holds "
+            f"{column.values[rows[0]][:60]!r}, which is not {what}. Correct it, or give "
+            "dt= (--dt) to do without the time column."
+        )

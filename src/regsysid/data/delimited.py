@@ -1,0 +1,125 @@
+"""Delimited text: from bytes to rows of cells, with the separator found from the cells it gives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from pathlib import Path
+
+import charset_normalizer
+import polars as pl
+
+from regsysid._errors import DataError
+from regsysid.data.cells import is_text, is_value
+from regsysid.data.layout import COMMENT, HEAD, tabulate
+from regsysid.data.table import Table
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+"""A file of numbers has too few letters to tell more encodings apart."""
+
+_SPACED = r'"[^"]*"|(?:^[#%]+ *)?\S+(?: [(\[][^\d)\]][^)\]]*[)\]])?'
+"""A cell between spaces, with a comment's marker before it and a unit after it."""
+
+
+def read_delimited(path: Path, decimal: str | None, encoding: str | None) -> Table:
+    """The table in a text file."""
+    decoded = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10
+    ).best()
+    if decoded is None:
+        raise DataError(f"{path.name} is not text in the encoding {encoding!r}. Name another.")
+    text = str(decoded)
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    separator = _separator(_some_lines(text))
+    try:
+        rows = _rows(text, separator)
+    except csv.Error:
+        raise DataError(f"{path.name} has a quotation mark that is never closed.") from None
+    return tabulate(path.name, rows, decimal, separator)
+
+
+def _some_lines(text: str) -> list[str]:
+    """Lines from the second half of the text, where titles and headers are over."""
+    middle = text[len(text) // 2 :][:50_000].split("\n")[1:-1]
+    lines = middle if len(middle) > 20 else text[:1_000_000].split("\n")
+    return [line for line in lines if line.strip() and not re.match(COMMENT, line)][-50:]
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that gives the most values. "" is none, and " " is any run of spaces."""
+    if _is_one_column(lines):
+        return ""
+    counts = {mark: _count(lines, mark) for mark in "\t;|, "}
+    best = max("\t;|,", key=lambda mark: counts[mark][0])
+    (values, texts, even), (spaced_values, spaced_texts, spaced_even) = counts[best], counts[" "]
+    if not values:
+        return " " if spaced_values else ""
+    better = (spaced_values, spaced_even) > (values, even) and spaced_texts <= texts
+    return " " if better else best
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether commas are decimal marks in a single column, to judge by lines without one."""
+    numbers = [line for line in lines if re.fullmatch(r"[-+]?\d+(,\d+)?\s*", line)]
+    others = [line for line in lines if line not in numbers]
+    whole = sum("," not in line for line in numbers)
+    titled = len(others) == 1 and not re.search("[,;\t]", others[0])
+    return bool(numbers) and (titled or (not others and whole > 2))
+
+
+def _count(lines: list[str], separator: str) -> tuple[int, int, int]:
+    """The values and texts in the lines that a separator splits, and the lines of equal width."""
+    rows = [row for line in lines if len(row := _split(line, separator)) > 1]
+    if 2 * len(rows) < len(lines) or not rows:
+        return 0, 0, 0
+    cells = [cell.strip() for row in rows for cell in row]
+    even = max(Counter(map(len, rows)).values())
+    return sum(map(is_value, cells)), sum(map(is_text, cells)), even
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return re.findall(_SPACED, line)
+    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+
+
+def _rows(text: str, separator: str) -> pl.DataFrame:
+    """The rows, as a list of ``cells`` and the ``line`` on which they start."""
+    if separator == " ":
+        return _spaced_rows(_lines(text))
+    # Only what holds quotes needs the CSV parser; that is often just the header.
+    quoted = text.find("\n", text.rfind('"')) + 1 or len(text) if '"' in text else 0
+    head = _quoted_rows(text[:quoted], separator or "\n")
+    rest = _lines(text[quoted:], text.count("\n", 0, quoted))
+    return pl.concat([head, rest.with_columns(pl.col("cells").str.split(separator or "\n"))])
+
+
+def _lines(text: str, before: int = 0) -> pl.DataFrame:
+    lines = pl.Series("cells", [text]).str.split("\n")[0].rename("cells")
+    return lines.to_frame().with_row_index("line", before + 1)
+
+
+def _quoted_rows(text: str, separator: str) -> pl.DataFrame:
+    delimiter = separator.replace("\n", "\x1f")
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines, rows = [1], []
+    for row in reader:
+        rows.append("\x1f".join(row))
+        lines.append(reader.line_num + 1)
+    if rows and rows[-1].count("\n") > 2 and rows[-1].endswith("\n"):
+        raise csv.Error
+    frame = pl.DataFrame({"line": lines[:-1], "cells": rows}, {"line": pl.UInt32, "cells": str})
+    return frame.with_columns(pl.col("cells").str.split("\x1f"))
+
+
+def _spaced_rows(lines: pl.DataFrame) -> pl.DataFrame:
+    """Split at spaces. A header's names may hold single spaces, if wider ones part them."""
+    text = pl.col("cells").str.strip_chars()
+    body = lines.slice(HEAD).with_columns(text.str.extract_all(r'"[^"]*"|\S+'))
+    narrow = text.str.extract_all(_SPACED)
+    wide = text.str.extract_all(r"\S+(?: \S+)*")
+    width = narrow.list.len().filter(text != "").tail(50).median()
+    fits = (wide.list.len() == width) & (narrow.list.len() != width)
+    head = lines.head(HEAD).with_columns(pl.when(fits).then(wide).otherwise(narrow))
+    return pl.concat([head, body])

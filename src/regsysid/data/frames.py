@@ -1,0 +1,76 @@
+"""Tables that are typed already: dataframes, mappings of arrays, and Parquet files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from regsysid._errors import DataError
+from regsysid.data.table import Column, Table
+
+
+def is_frame(source: Any) -> bool:
+    """Whether something is a table with named columns."""
+    return isinstance(source, Mapping) or hasattr(source, "columns")
+
+
+def frame_table(frame: Any, source: str = "The dataframe", decimal: str | None = None) -> Table:
+    """The columns of a mapping, or of a pandas, Polars or Arrow table, and a pandas time index."""
+    if hasattr(frame, "items"):
+        items = list(frame.items())
+    else:
+        items = [(column.name, column) for column in pl.DataFrame(frame).get_columns()]
+    index = getattr(frame, "index", None)
+    kind = getattr(getattr(index, "dtype", None), "kind", "")
+    if index is not None and (kind in ("M", "m") or index.name is not None):
+        items.append(("Time" if index.name is None else index.name, index))
+    if not items:
+        raise DataError(f"{source} has no columns.")
+    columns = tuple(Column.titled(str(name), _series(name, values)) for name, values in items)
+    return Table(source, columns, decimal=decimal)
+
+
+def parquet_rows(path: Path, first: int, count: int, names: list[str] | None = None) -> Table:
+    """Some rows of a Parquet file, in all its columns or in the named ones."""
+    try:
+        rows = _scan(path).select(pl.all() if names is None else pl.selectors.by_name(names))
+        return frame_table(rows.slice(first, count).collect(), path.name)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise _unreadable(path, error) from None
+
+
+def parquet_shape(path: Path) -> tuple[int, list[str]]:
+    """The number of rows and the columns' names, from the file's footer alone."""
+    try:
+        return _scan(path).select(pl.len()).collect().item(), _scan(path).collect_schema().names()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise _unreadable(path, error) from None
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.resolve(), glob=False)
+
+
+def _unreadable(path: Path, error: Exception) -> DataError:
+    cause = str(error).partition("\n")[0]
+    return DataError(f"{path.name} can't be read as Parquet ({cause}). Write it again.")
+
+
+def _series(name: object, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        is_label = values.dtype in (pl.Categorical, pl.Enum, pl.String)
+        return values.cast(pl.String).str.strip_chars().fill_null("") if is_label else values
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "tz", None) is not None:
+        instants = np.asarray(values, dtype="datetime64[ns]")
+        return pl.Series(instants).dt.replace_time_zone("UTC")
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"The column {name!r} has shape {array.shape}. Give one value a row.")
+    if array.dtype.kind in "Mm":
+        return pl.Series(array.astype(f"{array.dtype.kind}8[ns]"))
+    if array.dtype.kind in "biuf":
+        return pl.Series(array if array.dtype.kind != "f" else array.astype(float))
+    return pl.Series([str(cell).strip() for cell in array], dtype=pl.String)

@@ -1,0 +1,130 @@
+"""Named columns, whatever kind of file they came from, and finding one by a user's name for it."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from numbers import Integral
+
+import polars as pl
+
+from regsysid._errors import DataError
+
+_UNIT = re.compile(r"(.*\S)\s*[(\[{]([^()\[\]{}]*(?:\([^()]*\)[^()\[\]{}]*)?)[)\]}]", re.DOTALL)
+_LISTED = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column, as it is stored: numbers, dates, or text that is yet to be parsed.
+
+    Attributes:
+        name: Its name, without the unit.
+        values: Its cells.
+        unit: Its unit, or "".
+        aliases: What other header rows call it.
+    """
+
+    name: str
+    values: pl.Series
+    unit: str = ""
+    aliases: tuple[str, ...] = ()
+
+    @classmethod
+    def titled(cls, title: str, values: pl.Series) -> "Column":
+        """A column under a title such as "Flow" or "Flow (l/s)"."""
+        name, unit = split_unit(title)
+        return cls(name, values, unit)
+
+    @property
+    def title(self) -> str:
+        """The name with the unit."""
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of one file, sheet, variable or dataframe.
+
+    Attributes:
+        source: What messages call it.
+        columns: The columns, from left to right.
+        lines: The line of the file on which each row stands, if it has lines.
+        headed: Whether the columns have names of their own, rather than numbers.
+        decimal: The decimal mark that the file shows or the user gave, if any.
+        dt: The sampling interval that the file states, in seconds.
+        inputs: The columns that the file itself marks as inputs.
+        outputs: Those that it marks as outputs.
+        notes: What was done in reading it. Each later step adds its own.
+    """
+
+    source: str
+    columns: tuple[Column, ...]
+    lines: pl.Series | None = None
+    headed: bool = True
+    decimal: str | None = None
+    dt: float | None = None
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, row: int) -> str:
+        """Where a row is, as its owner would look it up."""
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[int(row)]}"
+
+    def find(self, name: str | int) -> Column:
+        """The column of that name, or else the one with that number, counted from 1."""
+        if not isinstance(name, str | Integral):
+            raise DataError(f"{name!r} is not a column's name. Give its name or its number.")
+        for matches in _tests(str(name)):
+            found = [column for column in self.columns if matches(column)]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                numbers = [f"{self.columns.index(c) + 1} for {c.title!r}" for c in found]
+                raise DataError(
+                    f"{self.source} has {len(found)} columns that {name!r} could mean. "
+                    f"Give the number instead: {', '.join(numbers[:_LISTED])}."
+                )
+        if re.fullmatch(r"\s*\d{1,9}\s*", str(name)) and 1 <= int(name) <= len(self.columns):
+            return self.columns[int(name) - 1]
+        raise DataError(f"{self.source} has no column {name!r}. {self._choices(str(name))}")
+
+    def _choices(self, wanted: str) -> str:
+        if not self.headed:
+            return (
+                f"No line names all its {len(self.columns)} columns, "
+                f"so give a number from 1 to {len(self.columns)}."
+            )
+        names = {key(column.name): column.name for column in self.columns}
+        close = get_close_matches(key(wanted), names, n=1)
+        listed = ", ".join(repr(name[:60]) for name in list(names.values())[:_LISTED])
+        more = ", …" if len(names) > _LISTED else ""
+        hint = f"Did you mean {names[close[0]]!r}? " if close else ""
+        return f"{hint}Its columns are {listed}{more}."
+
+
+def _tests(wanted: str) -> Iterator[Callable[[Column], bool]]:
+    """Ways for a name to match, from the strictest, so that "t" and "T" can be told apart."""
+    loose, (bare, unit) = key(wanted), split_unit(wanted)
+    yield lambda column: wanted in (column.name, column.title)
+    yield lambda column: loose == key(column.name)
+    yield lambda column: (key(bare), key(unit)) == (key(column.name), key(column.unit))
+    yield lambda column: loose in map(key, column.aliases)
+    # "x(3)" is not "x(1)" in another unit.
+    yield lambda column: key(bare) == key(column.name) and not unit.isdigit()
+
+
+def key(name: str) -> str:
+    """A name without its case, spaces and typographic variants."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def split_unit(title: str) -> tuple[str, str]:
+    """Split "Flow (l/s)" into "Flow" and "l/s". A number in brackets is part of the name."""
+    title = " ".join(unicodedata.normalize("NFC", title).split())
+    match = _UNIT.fullmatch(title.translate(str.maketrans("（）［］", "()[]")))
+    if match is None or match[2].isdigit():
+        return title, ""
+    return match[1], match[2].strip()

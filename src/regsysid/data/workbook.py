@@ -1,0 +1,72 @@
+"""Spreadsheets: Excel's formats and OpenDocument."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+from regsysid._errors import DataError
+from regsysid._limits import MAX_FILE_BYTES, check_limit
+from regsysid.data.layout import tabulate
+from regsysid.data.table import Table, key
+
+
+def read_sheets(path: Path, sheet: str | int | None, decimal: str | None) -> Iterator[Table]:
+    """The table of the sheet that is asked for, or of each sheet that has one."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+            what = f"The unpacked size of {path.name} in bytes"
+            check_limit(what, size, MAX_FILE_BYTES, "Save it as Parquet.", DataError)
+        with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            yield from _tables(path.name, book, sheet, decimal)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{path.name} can't be read as a workbook ({error}). It may be damaged, protected by "
+            "a password or an archive: unpack it, or save it again as .xlsx or .csv."
+        ) from None
+
+
+def _tables(
+    source: str, book: CalamineWorkbook, sheet: str | int | None, decimal: str | None
+) -> Iterator[Table]:
+    names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    chosen = names if sheet is None else [_sheet_name(source, names, sheet)]
+    errors = []
+    for name in chosen:
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        cells = pl.Series(["\x1f".join(map(_text, row)) for row in rows], dtype=pl.String)
+        frame = pl.DataFrame({"cells": cells.str.split("\x1f")}).with_row_index("line", 1)
+        try:
+            yield tabulate(f"{source}, sheet {name!r}" if names[1:] else source, frame, decimal)
+        except DataError as error:
+            errors.append(error)
+    if len(errors) == len(chosen):
+        raise errors[0] if errors else DataError(f"{source} has no worksheet.")
+
+
+def _sheet_name(source: str, names: list[str], sheet: str | int) -> str:
+    choices = {str(k): name for k, name in enumerate(names, 1)} | {
+        key(name): name for name in names
+    }
+    if key(str(sheet)) not in choices:
+        listed = ", ".join(map(repr, names))
+        raise DataError(f"{source} has no sheet {sheet!r}. Its sheets are {listed}.")
+    return choices[key(str(sheet))]
+
+
+def _text(cell: Any) -> str:
+    """A cell as text that reads back as the same value, so that sheets and text share one path."""
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        # With a fourth decimal, the point can't be taken for a mark of thousands.
+        return text + "0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
+    if isinstance(cell, timedelta):
+        return str(cell).replace(",", "")
+    return str(cell)
