@@ -132,14 +132,25 @@ class Solution:
         """The loss per error, with the effective parameters taken off their number."""
         return self.loss / max(self.normal.rows - self.degrees_of_freedom(gauge), 1.0)
 
-    def covariance_factor(self, count: int | None = None, gauge: int = 0) -> Array:
+    def covariance_factor(
+        self, count: int | None = None, gauge: int = 0, spread: Array | None = None
+    ) -> Array:
         """F, (count, at most count), with FFᵀ the covariance of the leading parameters.
 
-        That is their block of σ²(JᵀJ + P)⁻¹, so the others are marginalized: the Cramér–Rao bound
-        without a penalty, and the posterior covariance with one.
+        That is their block of σ²H⁻¹, with H = JᵀJ + P, so the others are marginalized: the
+        Cramér–Rao bound without a penalty, and the posterior covariance with one.
+
+        Args:
+            spread: JᵀΣJ, for errors whose covariance Σ isn't σ²I. It gives H⁻¹(JᵀΣJ + σ²P)H⁻¹.
         """
-        factor = self.inverse_factor(gauge)[:count]
-        return math.sqrt(self.noise_variance(gauge)) * np.linalg.qr(factor.T, mode="r").T
+        factor, variance = self.inverse_factor(gauge), self.noise_variance(gauge)
+        if spread is None:
+            factor = math.sqrt(variance) * factor[:count]
+        else:
+            excess = factor.T @ (spread - variance * self.normal.gram) @ factor
+            values, vectors = np.linalg.eigh(excess)
+            factor = factor[:count] @ vectors * np.sqrt(np.maximum(variance + values, 0))
+        return np.linalg.qr(factor.T, mode="r").T
 
 
 def gauss_newton(

@@ -18,6 +18,7 @@ from regsysid._types import Array, Ints
 from regsysid.prediction_error.driver import DenseStructure
 
 _BAND_ORDER = 4
+_COLOUR_ORDER = 30
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,29 @@ def band_filter(focus: Any, dt: float) -> Prefilter | None:
     kind = "bandpass" if len(edges) == 2 else "highpass" if low else "lowpass"
     sections = butter(_BAND_ORDER, np.squeeze(edges), kind, output="sos")
     return Prefilter(tuple((section[:3].copy(), section[3:].copy()) for section in sections))
+
+
+def noise_filter(errors: Array, bounds: Ints) -> Prefilter:
+    """σ/A(q), which gives white noise of unit variance the spectrum of the errors, (N,).
+
+    A solves the Yule–Walker equations, so it is stable, and BIC chooses its order.
+    """
+    runs, count = [errors[first:last] for first, last in pairwise(bounds)], len(errors)
+    lags = range(min(_COLOUR_ORDER, count // 10) + 1)
+    sums = np.array([sum(x[k:] @ x[: max(len(x) - k, 0)] for x in runs) for k in lags])
+    correlations = sums / count
+    a, variance = np.ones(1), correlations[0] + 1e-100
+    best = variance, a, variance
+    for order in lags[1:]:
+        reflection = -(a @ correlations[order:0:-1]) / variance
+        if not abs(reflection) < 1:
+            break
+        a, variance = np.append(a, 0.0), variance * (1 - reflection**2)
+        a = a + reflection * a[::-1]
+        if (score := variance * count ** (order / count)) < best[0]:
+            best = score, a, variance
+    _, a, variance = best
+    return Prefilter(((math.sqrt(variance) * np.eye(len(a))[0], a),))
 
 
 class Focused(DenseStructure):

@@ -106,7 +106,7 @@ def search_orders(
             scores["cv"] = scale * _mean_square(errors(found, record), held_back)
         return found, scores
 
-    grid = _Grid(choices, assess, criterion if size > 1 else "loss")
+    grid = Grid(choices, assess, criterion if size > 1 else "loss")
     if size <= whole_grid:
         grid.sweep()
     else:
@@ -144,7 +144,7 @@ def _mean_square(errors: Array, weight: Array) -> float:
 Point = tuple[int, ...]
 
 
-class _Grid(Generic[Fit]):
+class Grid(Generic[Fit]):
     """The candidates that were tried, each named by its places in the lists of choices."""
 
     def __init__(
