@@ -80,21 +80,24 @@ class Tuned:
         """σ²Π⁻¹: the matrix of the penalty that gives this estimate."""
         return self._root.precision()
 
+    @cached_property
+    def spreads(self) -> Array:
+        """S with SSᵀ the posterior covariance of ``x``, in Laplace's approximation."""
+        least = np.maximum(self._root.layout.space.stiffness, _WIDEST_SPREAD**-2)
+        information, directions = np.linalg.eigh(self._evidence.slope()[1] / 2 + np.diag(least))
+        return directions / np.sqrt(np.maximum(information, _WIDEST_SPREAD**-2))
+
     def factor(self, hyperparameters: bool = True) -> Array:
         """F with FFᵀ the posterior covariance of θ.
 
         Args:
             hyperparameters: Add a column for each tuned one: the estimate's movement over that
-                hyperparameter's own posterior, in Laplace's approximation.
+                hyperparameter's own posterior.
         """
         columns = math.sqrt(self.noise_variance) * self._posterior.inverse_root
         if hyperparameters and len(self.x):
-            stiffness = np.maximum(self._root.layout.space.stiffness, _WIDEST_SPREAD**-2)
-            information, directions = np.linalg.eigh(
-                self._evidence.slope()[1] / 2 + np.diag(stiffness)
-            )
-            spreads = directions / np.sqrt(np.maximum(information, _WIDEST_SPREAD**-2))
-            columns = np.hstack([columns, self._posterior.solve(self._evidence.pushes) @ spreads])
+            spreads = self.spreads
+            columns = np.hstack([columns, self._posterior.solve(self._evidence.pushes @ spreads)])
         return self._root.layout.expand(self._root.times(columns))
 
 

@@ -52,7 +52,7 @@ class Equation:
 
     def embed(self, coefficients: Array) -> Array:
         """From coefficients of Φ, or of [Φ y], those of X."""
-        embedded = np.zeros((self.sums.width, *coefficients.shape[1:]))
+        embedded = np.zeros(self.sums.width)
         for lag, tap in enumerate(self.taps):
             embedded[self.columns[: len(coefficients)] + lag] += tap * coefficients
         return embedded

@@ -53,7 +53,7 @@ def regressors(signals: Series, lags: Sequence[Lags], rows: Ints | slice) -> Arr
     """The matrix Φ, (rows, regressors), at samples from ``depth(lags)`` on."""
     parts = []
     for signal, first, size in lags:
-        view = windows(np.ascontiguousarray(signals[signal]), size, 1)[:, ::-1]
+        view = _windows(np.ascontiguousarray(signals[signal]), size, 1)[:, ::-1]
         reach = first + size - 1
         if isinstance(rows, slice):
             parts.append(view[rows.start - reach : rows.stop - reach])
@@ -137,14 +137,14 @@ def _correlate(leads: Sequence[Array], series: Sequence[Array], sizes: Sequence[
     parts = []
     for x, size in zip(series, sizes, strict=True):
         padded = np.concatenate([x, np.zeros(folds * _FOLD - rows)])
-        products = columns @ np.ascontiguousarray(windows(padded, _FOLD + size - 1, _FOLD))
+        products = columns @ np.ascontiguousarray(_windows(padded, _FOLD + size - 1, _FOLD))
         lead, row, item = products.strides
         skewed = np.ndarray((len(leads), _FOLD, size), float, products, 0, (lead, row + item, item))
         parts.append(skewed.sum(axis=1)[:, ::-1])
     return np.concatenate(parts, axis=1)
 
 
-def windows(x: Array, size: int, step: int) -> Array:
+def _windows(x: Array, size: int, step: int) -> Array:
     """A view of a contiguous signal whose row k is x[k·step : k·step + size]."""
     shape = (max((len(x) - size) // step + 1, 0), size)
     return np.ndarray(shape, x.dtype, x, 0, (step * x.itemsize, x.itemsize))

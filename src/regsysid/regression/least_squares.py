@@ -1,4 +1,4 @@
-"""Equations by least squares on the rows whose lags were all measured, with or without a penalty."""
+"""Equations by least squares on the rows whose lags lie in the record, with a penalty or none."""
 
 import math
 from collections.abc import Sequence

@@ -89,7 +89,7 @@ def _scale() -> Any:
 
 
 def _decay() -> Any:
-    return hyper(0.02, 0.9999, axis="logit", starts=(0.85, 0.6, 0.96))
+    return hyper(0.02, 0.9999, axis="logit", starts=(0.87, 0.6, 0.97), spread=0.8)
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ class SS(Prior):
     """c·(λ^(j+k+m)/2 − λ^(3m)/6) for m = max(j, k), the stable spline: smoother than TC."""
 
     scale: float = _scale()
-    decay: float = hyper(0.3, 0.99997, axis="logit", starts=(0.95, 0.85, 0.985))
+    decay: float = hyper(0.3, 0.99997, axis="logit", starts=(0.955, 0.85, 0.99), spread=0.8)
 
     def covariance(self, n: int) -> Array:
         return self._combined(self.decay ** np.arange(3 * n))

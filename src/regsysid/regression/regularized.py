@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from regsysid._types import Array
+from regsysid.regression.bands import error_factor
 from regsysid.regression.engine import Block, Layout, Tuned, tune
 from regsysid.regression.equation import Centred, Equation, Estimate
 from regsysid.regression.hyperparameters import values
@@ -45,10 +46,8 @@ def regularize(
         tuned = tune(centred.moments, layout, tuning, folds=centred.folds, starts=points)
 
     def spread() -> Array:
-        likelier = _under_coloured_noise(equation, layout, fit)
-        if likelier is None:
-            return tuned.factor()
-        return np.column_stack([likelier.factor(), tuned.theta - likelier.theta])
+        likeliest = _under_coloured_noise(equation, layout, fit) or fit
+        return error_factor(tuned.theta, likeliest.centred.moments, layout, likeliest.tuned)
 
     offset = equation.sums.offset
     return Estimate(
@@ -81,8 +80,7 @@ def _refine(equation: Equation, layout: Layout, start: Start, tuned: Tuned) -> _
     points = [tuned.x]
     for _ in range(_MOST_ROUNDS):
         before = _signal_to_noise(tuned)
-        moment = np.column_stack([tuned.theta, tuned.factor(hyperparameters=False)])
-        transient = start.transient(equation.embed(moment / math.sqrt(tuned.noise_variance)))
+        transient = start.transient(equation.embed(tuned.theta / math.sqrt(tuned.noise_variance)))
         head = _head(equation, start, transient)
         centred = equation.centred(head)
         tuned = tune(centred.moments, layout, starts=points)
@@ -101,18 +99,15 @@ def _signal_to_noise(tuned: Tuned) -> float:
     return 0.1 + float(tuned.theta @ tuned.theta) / tuned.noise_variance
 
 
-def _under_coloured_noise(equation: Equation, layout: Layout, fit: _Fit) -> Tuned | None:
-    """The fit with the noise whitened, if a FIR model's residuals call for it.
-
-    The error of the plain estimate is then its distance from this one plus this one's own.
-    """
+def _under_coloured_noise(equation: Equation, layout: Layout, fit: _Fit) -> _Fit | None:
+    """The fit with the noise whitened, if a FIR model's residuals call for it."""
     if not equation.sums.extra or any(b.signal < equation.sums.outputs for b in equation.lags):
         return None
     taps = _whitening_filter(equation, fit)
     if len(taps) == 1:
         return None
     filtered = Equation(equation.sums, equation.output, equation.lags, taps)
-    return _refine(filtered, layout, fit.start, fit.tuned).tuned
+    return _refine(filtered, layout, fit.start, fit.tuned)
 
 
 def _whitening_filter(equation: Equation, fit: _Fit) -> list[float]:

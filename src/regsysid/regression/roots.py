@@ -21,6 +21,8 @@ _LEAST_LOG_VARIANCE = -100.0
 """Smaller variances change nothing, and their products would be slow subnormal numbers."""
 _JITTER = 1e-11
 """Added to a unit diagonal, so that a singular covariance has a Cholesky factor."""
+_ROUNDING = 1e-14
+"""Added to the diagonal of ΦᵀΦ, so that its rounding never makes it indefinite."""
 _DIFFERENCE = 1e-5
 
 
@@ -62,7 +64,9 @@ class Layout:
 
     def project(self, moments: Moments) -> Moments:
         """The moments of the regressors ΦT."""
-        gram = self._transformed(self._transformed(moments.gram, "project").T, "project")
+        gram = moments.gram.copy()
+        gram.flat[:: len(gram) + 1] += _ROUNDING * gram.diagonal()
+        gram = self._transformed(self._transformed(gram, "project").T, "project")
         return Moments(
             gram, self._transformed(moments.moment, "project"), moments.energy, moments.rows
         )

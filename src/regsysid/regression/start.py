@@ -13,7 +13,7 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf
 
 from regsysid._types import Array, Ints
-from regsysid.regression.lagged import diagonal_cumsum, regressors, windows, with_ones
+from regsysid.regression.lagged import diagonal_cumsum, regressors, with_ones
 from regsysid.regression.sums import LagSums
 
 _STILL = 0.05
@@ -21,7 +21,7 @@ _STILL = 0.05
 
 
 class Head(NamedTuple):
-    """The first rows of all experiments, whitened, with each one's fold and ln det of their noise."""
+    """The first rows of all experiments, whitened; the fold of each; ln det of their noise."""
 
     matrix: Array
     folds: Ints
@@ -63,22 +63,17 @@ class Start:
             self.matrices.append(with_ones(regressors(padded, sums.lags, rows)))
 
     def transient(self, coefficients: Array) -> Array:
-        """The covariance that the unknown past adds to the first rows, (depth, depth).
-
-        Args:
-            coefficients: C, (width, any), with CCᵀ the second moment of the coefficients of X.
-        """
+        """The covariance that the unknown past adds to X·coefficients in the first rows."""
         depth = self.sums.depth
-        moment = np.zeros((depth, depth))
-        for (signal, first, size), place in zip(self.sums.lags, self.sums.places, strict=True):
-            _, pole, spread = self.pasts[signal]
-            if spread and coefficients[place].any():
-                # Row k is how an innovation of the past acts depth − k samples later.
-                powers = np.concatenate([np.zeros(depth), spread * pole ** np.arange(depth)])
-                powers[np.abs(powers) < 1e-20] = 0.0
-                effects = windows(powers[first:], size, 1)[:depth].copy() @ coefficients[place]
-                moment += effects @ effects.T
-        return diagonal_cumsum(moment)[::-1, ::-1]
+        effects = np.zeros((len(self.sums.lags), depth))
+        for effect, block, place in zip(effects, self.sums.lags, self.sums.places, strict=True):
+            _, pole, spread = self.pasts[block.signal]
+            # Entry k is how an innovation of the past acts depth − k samples later.
+            response = np.concatenate([coefficients[place][::-1], np.zeros(block.first)])
+            late = np.concatenate([np.zeros(depth + 1 - len(response)), response])
+            effect[:] = np.convolve(late, spread * pole ** np.arange(depth + 1))[:depth]
+        effects[np.abs(effects) < 1e-20] = 0.0
+        return diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
 
     def head(self, output: int, transient: Array | None, skip: int) -> Head:
         """The rows that have weight, after the first ``skip``, under noise I + transient."""

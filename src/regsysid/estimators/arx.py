@@ -1,0 +1,173 @@
+"""FIR and ARX models, by regularized or plain least squares."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from regsysid._threads import single_threaded
+from regsysid._types import Ints
+from regsysid.data.data import Data
+from regsysid.data.record import Record
+from regsysid.estimators.arx_orders import Fitter, choose, quality
+from regsysid.estimators.preparation import prepare
+from regsysid.models.building import linear_model, operating_point
+from regsysid.models.fit_report import FitReport
+from regsysid.models.linear import LinearModel
+from regsysid.models.model import warned
+from regsysid.regression.arx import ArxFit, keeps_start
+from regsysid.regression.penalty import Penalty
+from regsysid.regression.stability import is_stable, stabilized
+from regsysid.search.feedback import has_feedback
+
+Order = int | range | Sequence[int] | Sequence[Sequence[int]] | Ints | None
+
+_REACH = {False: 15.0, True: 1.0}
+"""By how many standard deviations an estimate may move to be stable, without and with feedback."""
+
+
+@single_threaded
+def fir(
+    data: Data,
+    nb: Order = None,
+    nk: Order = None,
+    prior: Any = "TC",
+    *,
+    tuning: str = "evidence",
+    criterion: str | None = None,
+    offset: bool = True,
+    outliers: str | None = None,
+) -> LinearModel:
+    """Fit a finite impulse response: y(t) = b₀·u(t − nk) + … + b_(nb−1)·u(t − nk − nb + 1) + e(t).
+
+    It is ``arx`` with ``na=0``, and takes the same arguments. Under a prior, its bands allow for
+    coloured noise. It needs a record taken in open loop.
+    """
+    return warned(_estimate(data, (0, nb, nk), prior, tuning, criterion, offset, outliers))
+
+
+@single_threaded
+def arx(
+    data: Data,
+    na: Order = None,
+    nb: Order = None,
+    nk: Order = None,
+    prior: Any = "TC",
+    *,
+    tuning: str = "evidence",
+    criterion: str | None = None,
+    offset: bool = True,
+    outliers: str | None = None,
+) -> LinearModel:
+    """Fit A(q) y(t) = B(q) u(t − nk) + e(t), where A couples the outputs.
+
+    An order is a number, a list with one for each signal, an array with a row for each output, a
+    range to search, or None to have it chosen.
+
+    Args:
+        data: The record.
+        na: The coefficients of A after the leading one.
+        nb: The coefficients of B.
+        nk: The delay, in samples.
+        prior: "TC", "DC", "SS", "DI", "HF" or "ridge"; a sum such as "TC+HF"; an object from
+            ``rs.priors`` or of your own; ``{"a": …, "b": …}`` for each polynomial its own; a list
+            to choose from, or "auto" for TC, DC and SS; a fixed ``rs.Penalty``; or None for least
+            squares. The last two drop the rows whose lags reach before the record.
+        tuning: How hyperparameters are chosen: "evidence", "gcv" or "cv".
+        criterion: How orders are chosen: "aic", "aicc", "bic", "fpe" or "cv". By default as the
+            hyperparameters are, and by "aicc" without a prior.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them. By default "keep" for least
+            squares, and otherwise "auto".
+    """
+    return warned(_estimate(data, (na, nb, nk), prior, tuning, criterion, offset, outliers))
+
+
+def _estimate(
+    data: Data,
+    orders: tuple[Order, Order, Order],
+    prior: Any,
+    tuning: str,
+    criterion: str | None,
+    offset: bool,
+    outliers: str | None,
+) -> LinearModel:
+    record = prepare(data, offset, outliers or ("keep" if prior is None else "auto"))
+    fit, candidates = choose(Fitter(record, prior, tuning), *orders, criterion)
+    fit, remarks = _made_stable(record, fit, keeps_start(prior))
+    penalty = prior if isinstance(prior, Penalty) else fit.penalty()
+    return arx_model(record, fit, penalty, candidates=candidates, **remarks)
+
+
+def _made_stable(record: Record, fit: ArxFit, regularized: bool) -> tuple[ArxFit, dict[str, Any]]:
+    """A stable model, unless the data call for an unstable one; and what to say about it."""
+    if is_stable(fit.system.a):
+        return fit, {}
+    feedback = has_feedback(record)
+    if regularized and (stable := stabilized(fit, _REACH[feedback])):
+        return stable, {"notes": ("Poles just outside the unit circle were moved inside it.",)}
+    return fit, {"notes": ("The model is unstable, so its free run diverges.",)}
+
+
+def arx_model(
+    record: Record, fit: ArxFit, penalty: Penalty | None = None, **remarks: Any
+) -> LinearModel:
+    """The model in the user's units. The remarks are further fields of its report."""
+    system, structure, estimates = fit.system, fit.structure, fit.estimates
+    orders = {"na": structure.na} if structure.na.any() else {}
+    orders |= {"nb": structure.nb, "nk": structure.nk}
+    scale = float(np.prod(record.scaling.y_scale**2))
+    scores = {**quality(fit).scores(scale), "dof": fit.dof}
+    if math.isfinite(fit.evidence):
+        scores["log evidence"] = -(fit.evidence + fit.rows * math.log(scale)) / 2
+    priors = dict.fromkeys(name for estimate in estimates for name in estimate.priors)
+    report = FitReport.of(
+        record,
+        ("ARX" if "na" in orders else "FIR") + (f" ({', '.join(priors)})" if priors else ""),
+        samples=estimates[0].equation.sums.length,
+        orders={name: _plain(order) for name, order in orders.items() if order.size},
+        hyperparameters=_hyperparameters(record, fit),
+        scores=scores,
+        converged=all(estimate.converged for estimate in estimates),
+        iterations=max(estimate.iterations for estimate in estimates),
+        warnings=tuple(dict.fromkeys(text for each in estimates for text in each.warnings)),
+        **remarks,
+    )
+    offset, input_offset = operating_point(system.a.sum(axis=2), system.b.sum(axis=2), fit.constant)
+    return linear_model(
+        record,
+        system,
+        report,
+        noise=fit.noise,
+        offset=offset,
+        input_offset=input_offset,
+        entries=fit.entries,
+        factor=fit.factor,
+        penalty=penalty,
+    )
+
+
+def _plain(order: Ints) -> Any:
+    """One number if all channels agree, and otherwise lists as the user would give them."""
+    if order.min() == order.max():
+        return int(order[0, 0])
+    return order[0].tolist() if len(order) == 1 else order.tolist()
+
+
+def _hyperparameters(record: Record, fit: ArxFit) -> dict[str, float]:
+    """Named like "decay" for a single polynomial, and otherwise "a.decay" or "b[0,1].decay"."""
+    outputs, named = len(fit.estimates), {}
+    several = (outputs, record.u.shape[1]) != (1, 1)
+    for i, estimate in enumerate(fit.estimates):
+        for (signal, _, _), found in zip(
+            estimate.equation.lags, estimate.hyperparameters, strict=False
+        ):
+            part, j = ("a", signal) if signal < outputs else ("b", signal - outputs)
+            named[part + several * f"[{i},{j}]"] = found
+    prefixed = len(named) > 1
+    return {
+        prefixed * f"{part}." + name: value
+        for part, found in named.items()
+        for name, value in found.items()
+    }
