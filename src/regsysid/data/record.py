@@ -80,3 +80,12 @@ class Record:
         return replace(
             self, u=self.u[rows], y=self.y[rows], weight=self.weight[rows], bounds=bounds
         )
+
+    def liveliest(self, rows: int) -> "Record":
+        """The window of at most so many rows in which the inputs vary most."""
+        if len(self) <= rows:
+            return self
+        starts = np.linspace(0, len(self) - rows, 2 * (len(self) // rows) + 1).astype(int)
+        variances = [self.u[a : a + rows : 1 + rows // 499].var(axis=0) for a in starts]
+        start = starts[np.argmax(np.log(np.array(variances) + 1e-12).sum(axis=1))]
+        return self.window(start, start + rows)

@@ -25,6 +25,7 @@ from regsysid.models.uncertainty import Bands, Spread
 from regsysid.regression.penalty import Penalty
 
 if TYPE_CHECKING:
+    from regsysid._charts import Chart
     from regsysid.models.description import Description
 
 _FREQUENCIES_AT_ONCE = 4096
@@ -215,6 +216,16 @@ class LinearModel(Model):
             hold: How the input behaved between samples: "zoh" (held) or "foh" (straight lines).
         """
         return Continuous.behind(self.plant, self.dt, hold)
+
+    def pole_chart(self) -> "Chart":
+        """What ``plot_poles`` draws."""
+        from regsysid.models import plots
+
+        return plots.roots_chart(self)
+
+    def plot_poles(self, axes: Any = None) -> Any:
+        """Draw the poles and zeros in the z-plane, and return the Matplotlib figure."""
+        return self.pole_chart().plot(axes)
 
     def describe(self) -> "Description":
         from regsysid.models import display

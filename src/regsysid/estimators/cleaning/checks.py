@@ -1,0 +1,49 @@
+"""Whether a record's signals can support a model at all."""
+
+import numpy as np
+
+from regsysid._errors import DataError
+from regsysid._types import Array
+from regsysid.data.record import Record
+
+_SAME = 1e-6
+"""Inputs are one and the same if a combination of them keeps less than this of their variance."""
+_NEARLY_SAME = 2e-3
+
+
+def excitation_warnings(record: Record) -> list[str]:
+    """What the inputs leave open. Inputs that can't be told apart at all are refused."""
+    names, warnings = record.signals.inputs, []
+    if len(names) > 1:
+        values, vectors = np.linalg.eigh(record.u.T @ record.u / len(record))
+        shares = np.abs(vectors[:, 0])
+        tied = " and ".join(repr(names[j]) for j in np.flatnonzero(shares > 0.05 * shares.max()))
+        if values[0] < _SAME:
+            raise DataError(
+                f"The inputs {tied} move together, so their effects can't be told apart. "
+                "Leave one of them out, or record them moving separately."
+            )
+        if values[0] < _NEARLY_SAME:
+            warnings.append(
+                f"The inputs {tied} move almost together, so only their joint effect is well "
+                "determined. Leave one of them out, or record them moving separately."
+            )
+    for name, u in zip(names, record.u.T, strict=True):
+        if period := _lone_period(u[: record.bounds[1]]) * (len(record.bounds) == 2):
+            dt, unit = record.signals.dt, record.signals.time_unit
+            warnings.append(
+                f"The input {name!r} is a single sine, of period {period * dt:.3g} {unit}, so the "
+                "response is known at that frequency only. Use a richer input, such as a PRBS."
+            )
+    return warnings
+
+
+def _lone_period(u: Array) -> float:
+    """The period, in samples, of a signal whose power is all at one frequency; else zero."""
+    for part in (u[:4096], u)[len(u) <= 4096 :]:
+        power = np.abs(np.fft.rfft((part - part.mean()) * np.hanning(len(part)))) ** 2
+        peak = int(np.argmax(power))
+        line = power[peak - 2 : peak + 3]
+        if len(u) < 64 or peak < 3 or line.sum() < 0.99 * power.sum():
+            return 0.0
+    return float(len(u) * line.sum() / (line @ np.arange(peak - 2, peak - 2 + len(line))))

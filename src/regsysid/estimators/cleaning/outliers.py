@@ -1,0 +1,109 @@
+"""Wild samples in an output: those that were added to the measurement, and left the plant alone.
+
+Such a sample of size ω adds ω·A(q) to an ARX model's errors, which a disturbance or a misfit does
+not (the additive outlier of Chang, Tiao and Chen, 1988).
+"""
+
+import numpy as np
+
+from regsysid._types import Array, Ints, Mask
+from regsysid.data.signals import interpolate_missing
+from regsysid.estimators.cleaning.pilot import Pilot, fit_pilot, robust_size
+from regsysid.estimators.cleaning.smoothing import smooth
+from regsysid.regression.lagged import Series
+
+_LIMIT = 6.0
+"""In standard deviations."""
+_SMALLEST = 1e-3
+"""The least size of a wild sample, as a share of the output's standard deviation."""
+_NEARBY = 15
+_PASSES = 8
+
+
+def is_suspect(signals: Series, bounds: Ints) -> bool:
+    """A quick screen of [y, *u]: whether any error of a pilot model stands out."""
+    pilot = fit_pilot(signals, 0, dict.fromkeys(range(1, len(signals)), 0), bounds)
+    errors, y = pilot.errors(signals), signals[0]
+    peak = max(errors.max(), -errors.min())
+    if peak > max(_SMALLEST, (_LIMIT - 1.5 + len(y) ** 0.05 / 2) * robust_size(errors)):
+        return True
+    return bool(max(y.max(), -y.min()) > _LIMIT * robust_size(y))
+
+
+def gross_samples(signals: Array) -> Mask:
+    """Of [y, *u]: the outputs far outside the record's range, and far from their neighbours.
+
+    A record that is mostly at rest has no range to speak of. So the samples that follow a rare
+    move of an input are spared.
+    """
+    y = signals[0]
+    low, high = np.quantile(y, [0.1, 0.9])
+    span = max(high - low, _resolution(y))
+    times = np.flatnonzero((y < low - 3 * span) | (y > high + 3 * span))
+    times = times[np.abs(y[times] - np.median(_around(y, times, 5), axis=1)) > 2 * span]
+    for moves in map(_moves, signals[1:]):
+        if 0 < len(moves) < 0.05 * len(y):
+            since = times - moves[np.maximum(np.searchsorted(moves, times, "right") - 1, 0)]
+            times = times[(since < 0) | (since > 100)]
+    gross = np.zeros(len(y), bool)
+    gross[times] = True
+    return gross
+
+
+def wild_samples(signals: Array, missing: Mask, delays: Ints, bounds: Ints) -> Mask:
+    """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time."""
+    holes = np.zeros(signals.shape, bool)
+    holes[0] = missing
+    # A delay that rests on one move of the input may be that of a wild sample.
+    lags = {j: int(k) * (len(_moves(signals[j])) > 1) for j, k in enumerate(delays, 1)}
+    floor, measured, signals = max(_resolution(signals[0]) / 2, 1e-6), signals[0], signals.copy()
+    for _ in range(_PASSES):
+        pilot = fit_pilot(signals, 0, lags, bounds, holes)
+        signals = smooth(signals, holes, [pilot])
+        found = _spikes(pilot, pilot.errors(signals), floor)
+        found = found[~holes[0, found]]
+        if not len(found):
+            break
+        holes[0, found] = True
+        signals[0] = interpolate_missing(np.where(holes[0], np.nan, signals[0])[:, None])[:, 0]
+    noise = max(robust_size(pilot.errors(signals)), floor) / np.linalg.norm(pilot.terms[0][1])
+    return holes[0] & ~missing & (np.abs(measured - signals[0]) > (_LIMIT - 2) * noise)
+
+
+def _spikes(pilot: Pilot, errors: Array, floor: float) -> Ints:
+    """The samples whose removal takes away most of an error that stands out from those nearby."""
+    a = pilot.terms[0][1]
+
+    def ahead(x: Array, taps: Array) -> Array:
+        return np.correlate(np.pad(x, (0, len(taps) - 1)), taps)
+
+    weight = np.sqrt(ahead((errors != 0) * 1.0, a**2) + 1e-12)
+    sizes = np.abs(ahead(errors, a)) / weight
+    least = np.maximum(_LIMIT * max(robust_size(errors), floor), _SMALLEST * weight)
+    times = np.flatnonzero((sizes > least) & (weight > 0.5))
+    times = times[sizes[times] >= _around(sizes, times, len(a)).max(axis=1, initial=0)]
+    nearby = np.quantile(np.abs(_around(errors, times, _NEARBY)), 0.6, axis=1) / 0.84
+    # Another wild sample may follow within A's reach, so only the first errors are held to fit.
+    first = _around(errors, times, 2)
+    removed = np.zeros_like(first)
+    omega = ahead(errors, a)[times] / weight[times] ** 2
+    removed[:, 2 : 2 + len(a)] = omega[:, None] * a[:3] * (first[:, 2 : 2 + len(a)] != 0)
+    left = np.sum((first - removed) ** 2, axis=1)
+    fits = left < 0.25 * np.sum(first**2, axis=1) + 5 * nearby**2
+    return times[(sizes[times] > (_LIMIT - 1) * nearby) & fits]
+
+
+def _around(x: Array, times: Ints, reach: int) -> Array:
+    return np.pad(x, reach, "reflect")[times[:, None] + np.arange(2 * reach + 1)]
+
+
+def _moves(u: Array) -> Ints:
+    steps = np.abs(np.diff(u))
+    return np.flatnonzero(steps > 0.2 * steps.max()) + 1
+
+
+def _resolution(y: Array) -> float:
+    """The step of a sensor that reads in coarse steps; next to nothing for any other."""
+    steps = np.abs(np.diff(y))
+    steps = steps[steps > 1e-9]
+    return float(np.quantile(steps, 0.1)) if 2 < len(steps) < 0.9 * len(y) else 0.0

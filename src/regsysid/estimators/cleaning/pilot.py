@@ -1,0 +1,87 @@
+"""A quick least-squares ARX model of one signal, by which samples are judged and filled in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regsysid._types import Array, Ints, Mask
+from regsysid.regression.lagged import Lags, Series, arx_lags, depth, regressors, with_ones
+
+_ORDER = 10
+_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The equation Σ taps(q)·signal − constant = e, whose first term is its own signal's A(q).
+
+    Attributes:
+        terms: For each signal in it: its index, and its taps from lag 0.
+        bounds: Those of the record's experiments.
+        depth: The rows at the start of an experiment that have no error, for want of a past.
+    """
+
+    terms: list[tuple[int, Array]]
+    constant: float
+    bounds: Ints
+    depth: int
+
+    def errors(self, signals: Series) -> Array:
+        """e at every sample, and zero where it has no past."""
+        errors = np.full(len(signals[0]), -self.constant)
+        for signal, taps in self.terms:
+            skip = int(np.argmax(taps != 0))
+            errors[skip:] += np.convolve(signals[signal], taps[skip:])[: len(errors) - skip]
+        for start in self.bounds[:-1]:
+            errors[start : start + self.depth] = 0
+        return errors
+
+    def holds(self, rows: Ints) -> Mask:
+        """Which of the rows have an error."""
+        starts = self.bounds[np.searchsorted(self.bounds, rows, "right") - 1]
+        return (rows - starts >= self.depth) & (rows < self.bounds[-1])
+
+
+def fit_pilot(
+    signals: Series, own: int, delays: dict[int, int], bounds: Ints, holes: Mask | None = None
+) -> Pilot:
+    """Regress a signal on its own past, and on other signals from their delays on.
+
+    Args:
+        signals: Of about unit size.
+        own: The index of the signal to explain.
+        delays: The first lag of each other signal, by its index.
+        bounds: Those of the experiments.
+        holes: Like ``signals``, True where a value was made up. Such targets are left out, and so
+            are rows with such a regressor, as long as enough remain.
+    """
+    count, longest = int(bounds[-1]), int(np.diff(bounds).max())
+    order = max(min(_ORDER, count // (8 * (1 + len(delays))), longest // 6), 1)
+    names = [own, *delays]
+    blocks = arx_lags(1, len(delays), order, order, [min(k, longest // 2) for k in delays.values()])
+    lags = [Lags(names[signal], first, size) for signal, first, size in blocks]
+    pilot = Pilot([], 0.0, bounds, depth(lags))
+    rows = np.arange(0, count, 1 + count // _ROWS)
+    rows = rows[pilot.holds(rows)]
+    if holes is not None:
+        rows = rows[~holes[own, rows]]
+        whole = ~regressors(holes, lags, rows).any(axis=1)  # type: ignore[arg-type]
+        rows = rows[whole] if whole.sum() > max(5 * order * len(names), len(rows) / 3) else rows
+    matrix = with_ones(regressors(signals, lags, rows))
+    gram = matrix.T @ matrix
+    gram.flat[:: len(gram) + 1] += 1e-11 * (gram.diagonal().max() + 1)
+    theta = np.linalg.solve(gram, signals[own][rows] @ matrix)
+    terms = [
+        (block.signal, np.concatenate([np.zeros(block.first), -part]))
+        for block, part in zip(lags, theta[:-1].reshape(len(lags), order), strict=True)
+    ]
+    terms[0][1][0] = 1
+    return Pilot(terms, float(theta[-1]), bounds, pilot.depth)
+
+
+def robust_size(errors: Array) -> float:
+    """The standard deviation of the Gaussian with the same upper quartile of magnitudes."""
+    sizes = np.abs(errors[:: 1 + len(errors) // 20_000])
+    sizes = sizes[sizes > 0]
+    place = 3 * len(sizes) // 4
+    return float(np.partition(sizes, place)[place]) / 1.15 if len(sizes) else 0.0

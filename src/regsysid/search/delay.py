@@ -1,0 +1,91 @@
+"""The dead time from each input to each output."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from regsysid._types import Array, Ints
+from regsysid.data.record import Record
+from regsysid.regression.lagged import Lags, lag_sums
+
+_ROWS = 30_000
+_SHORTER = 0.2
+"""The prior's preference for each sample less of delay, on the scale of 2·ln(odds)."""
+_NONE = 2.0
+"""Its added preference for the usual delay of one sample."""
+
+
+def find_delays(record: Record) -> Ints:
+    """The first lag at which each input acts on each output, (outputs, inputs).
+
+    A short ARX window slides along each input's lags to where it explains most. From its end,
+    earlier lags are then added for as long as the evidence favours them. Where the data can't tell,
+    the shorter delay is taken, as that costs a model less. Under feedback none is zero.
+    """
+    record = record.liveliest(_ROWS)
+    inputs, outputs = record.u.shape[1], record.y.shape[1]
+    length = int(np.diff(record.bounds).max())
+    width = int(np.clip(len(record) // (12 * (inputs + 1)), 1, 5))
+    reach = max(min(length // 2, 100 + length // 10, 400, 2000 // inputs), 2) + width
+    lags = [Lags(i, 0, width + 1) for i in range(outputs)]
+    lags += [Lags(outputs + j, 0, reach) for j in range(inputs)]
+    sums = np.zeros((outputs * (width + 1) + inputs * reach + 1,) * 2)
+    for rows in record.experiments:
+        held = np.pad(np.hstack([record.y[rows], record.u[rows]]), ((reach, 0), (0, 0)), "edge")
+        sums += lag_sums(held.T, lags, reach + width, len(held))
+    places = outputs * (width + 1) + np.arange(inputs * reach).reshape(inputs, reach)
+    scans = [_Scan(sums, i * (width + 1), width, places) for i in range(outputs)]
+    delays = np.array([scan.delays(0) for scan in scans])
+    if not delays.all():
+        from regsysid.search.feedback import has_feedback
+
+        if has_feedback(record):
+            delays = np.array([scan.delays(1) for scan in scans])
+    return delays
+
+
+class _Scan:
+    """One output's regression on its own past and on windows of the inputs' lags."""
+
+    def __init__(self, sums: Array, target: int, width: int, places: Ints) -> None:
+        self.sums, self.target, self.width, self.places = sums, target, width, places
+        self.always = np.r_[target + 1 : target + width + 1, len(sums) - 1]
+        self.rows = max(sums[-1, -1], 1)
+        self.floor = 1e-10 * self.rows
+
+    def delays(self, least: int) -> list[int]:
+        windows = [np.empty(0, np.int64)] * len(self.places)
+        delays = [1] * len(windows)
+        for j in list(range(len(windows))) * min(len(windows), 3):
+            others = np.concatenate([self.always, *windows[:j], *windows[j + 1 :]])
+            first, last = self._window(self.places[j, least:], others)
+            windows[j] = self.places[j, least + first : least + last]
+            delays[j] = least + first if last else 1
+        return delays
+
+    def _window(self, lags: Ints, others: Ints) -> tuple[int, int]:
+        """The span of lags that matters, given the other regressors; empty if none does."""
+        wanted = np.append(lags, self.target)
+        cross = self.sums[np.ix_(others, wanted)]
+        known = self.sums[np.ix_(others, others)] + self.floor * np.eye(len(others))
+        left = self.sums[np.ix_(wanted, wanted)] - cross.T @ np.linalg.solve(known, cross)
+        gram, moment, energy = left[:-1, :-1], left[:-1, -1], left[-1, -1]
+
+        spans = sliding_window_view(np.arange(len(lags)), self.width)
+        grams = gram[spans[:, :, None], spans[:, None]] + self.floor * np.eye(self.width)
+        gains = np.sum(moment[spans] * np.linalg.solve(grams, moment[spans, None])[..., 0], axis=1)
+        losses = np.maximum(energy - gains, self.floor)
+        scores = self.rows * np.log(losses) + 4 * np.log1p(np.arange(len(spans)))
+        best = int(np.argmin(scores))
+        if scores[best] + 2 * self.width + 2 > self.rows * np.log(max(energy, self.floor)):
+            return 0, 0
+
+        # In reverse order, each pivot of a Cholesky factor tests one lag given all the later ones.
+        last = min(best + 2 * self.width, len(lags))
+        noise = losses[best] / max(self.rows - len(others) - self.width, 1)
+        ridge = max(noise * np.trace(grams[best]) / gains[best], self.floor)
+        root = np.linalg.cholesky(gram[:last, :last][::-1, ::-1] + ridge * np.eye(last))
+        explained = np.linalg.solve(root, moment[:last][::-1]) ** 2
+        rest = np.maximum(energy - np.cumsum(explained), self.floor)
+        costs = (self.rows * np.log(rest) + np.cumsum(np.log(root.diagonal() ** 2 / ridge)))[::-1]
+        delays = np.arange(last) + self.places.shape[1] - len(lags)
+        return int(np.argmin(costs + _SHORTER * delays - _NONE * (delays == 1))), last

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+import regsysid as rs
+from regsysid.estimators.preparation import prepare
+
+seeds = st.integers(0, 9999)
+
+
+def signals(seed, count=400, noise=0.05, delay=1):
+    rng = np.random.default_rng(seed)
+    u = rng.normal(size=count)
+    clean = lfilter([0] * delay + [0.3, 0.2], [1, -1.2, 0.5], u)
+    return rng, u, clean + noise * rng.normal(size=count)
+
+
+def restored(record):
+    s = record.scaling
+    return (record.u * s.u_scale + s.u_mean)[:, 0], (record.y * s.y_scale + s.y_mean)[:, 0]
+
+
+@given(seed=seeds, size=st.sampled_from([2, 20, 1e5]), delay=st.sampled_from([1, 25]))
+def test_spikes_are_found_and_nothing_else(seed, size, delay):
+    rng, u, y = signals(seed, delay=delay)
+    times = np.sort(rng.choice(np.arange(40, 395), 4, replace=False))
+    spiked = y.copy()
+    spiked[times] += size * rng.choice([-1, 1], 4)
+    record = prepare(rs.Data(u=u, y=spiked))
+    assert [time for time, _ in record.outliers] == list(times)
+    assert_allclose(restored(record)[1], y, atol=0.4)
+    assert "4 wild samples of y" in record.notes[0]
+
+
+def test_a_burst_of_a_loggers_error_value_is_found():
+    _, u, y = signals(0)
+    y[[0, 100, 101, 102, 399]] = -9999
+    assert [t for t, _ in prepare(rs.Data(u=u, y=y)).outliers] == [0, 100, 101, 102, 399]
+
+
+@pytest.mark.parametrize("noise", [0, 0.002, 0.05])
+@pytest.mark.parametrize("delay", [0, 3, 30])
+@pytest.mark.parametrize("system", [([0.1], [1, -0.9]), ([1, -1], [1, -0.6]), ([1], [1, -1, 0.9])])
+@pytest.mark.parametrize("shape", ["step", "pulse", "square"])
+def test_a_plants_own_transient_is_never_wild(shape, system, delay, noise):
+    t = np.arange(400)
+    u = {"step": t >= 50, "pulse": t == 50, "square": t // 45 % 2}[shape] * 1.0
+    y = lfilter([0] * delay + system[0], system[1], u)
+    y += noise * np.random.default_rng(0).normal(size=400)
+    assert prepare(rs.Data(u=u, y=y)).outliers == ()
+    assert prepare(rs.Data(u=u, y=np.round(y * 40))).outliers == ()
+
+
+def test_a_spike_after_a_single_step_is_found():
+    u = 1.0 * (np.arange(200) >= 20)
+    y = lfilter([0, 0.1], [1, -0.9], u) + 0.01 * np.random.default_rng(0).normal(size=200)
+    y[70] += 3
+    assert prepare(rs.Data(u=u, y=y)).outliers == ((70, 0),)
+    assert prepare(rs.Data(u=u, y=y), outliers="keep").outliers == ()
+
+
+@given(seed=seeds)
+def test_missing_inputs_and_outputs_are_told_by_the_dynamics(seed):
+    rng, u, y = signals(seed, noise=0)
+    holed = u.copy(), y.copy()
+    for x in holed:
+        x[rng.choice(np.arange(20, 390), 8)] = np.nan
+    record = prepare(rs.Data(*holed))
+    assert_allclose(restored(record), (u, y), atol=1e-3)
+    assert np.array_equal(record.weight[:, 0] == 0, np.isnan(holed[1]))
+
+
+def test_inputs_that_say_nothing_are_named():
+    _, u, y = signals(0)
+    with pytest.raises(rs.DataError, match="'a' and 'b' move together"):
+        prepare(rs.Data(np.c_[u, 20 - u, y**2], y, inputs=["a", "b", "c"]))
+    with pytest.raises(rs.DataError, match=r"'b' is constant at 0\.1"):
+        prepare(rs.Data(np.c_[u, 0 * u + 0.1], y, inputs=["a", "b"]))
+    with pytest.raises(rs.DataError, match="3 measured samples"):
+        prepare(rs.Data(u[:3], y[:3]))
+    (warning,) = prepare(rs.Data(np.sin(np.arange(400) * np.pi / 10), y)).warnings
+    assert "single sine, of period 20 samples" in warning
