@@ -46,6 +46,7 @@ def fit(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
     start: options.Start = None,
     stop: options.Stop = None,
     decimate: options.Decimate = 1,

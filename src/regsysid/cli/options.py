@@ -33,6 +33,9 @@ Decimal = Annotated[
 DateOrder = Annotated[
     str | None, _record("--date-order", "ORDER", "The order of dates, dmy or mdy, if in doubt.")
 ]
+Encoding = Annotated[
+    str | None, _record("--encoding", "NAME", "The encoding of a text file, such as cp1251.")
+]
 Start = Annotated[float | None, _record("--from", "TIME", "Leave out what is before this time.")]
 Stop = Annotated[float | None, _record("--to", "TIME", "Leave out what is after this time.")]
 Decimate = Annotated[int, _record("--decimate", "K", "Filter, and keep every K-th sample.")]

@@ -7,7 +7,16 @@ from typing import Any, Self
 
 import regsysid as rs
 
-_FILE_OPTIONS = ("time", "dt", "time_unit", "variable", "sheet", "decimal", "date_order")
+_FILE_OPTIONS = (
+    "time",
+    "dt",
+    "time_unit",
+    "variable",
+    "sheet",
+    "decimal",
+    "date_order",
+    "encoding",
+)
 
 
 @dataclass(frozen=True)

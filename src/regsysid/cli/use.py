@@ -29,6 +29,7 @@ def inspect(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a file's columns, its sampling, and what is wrong with it."""
@@ -50,6 +51,7 @@ def simulate(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
     start: options.Start = None,
     stop: options.Stop = None,
     decimate: options.Decimate = 1,
@@ -92,6 +94,7 @@ def compare(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
     start: options.Start = None,
     stop: options.Stop = None,
     decimate: options.Decimate = 1,

@@ -31,7 +31,7 @@ class Assessment:
         model: Of any kind.
         data: The record that it was fitted on.
         test: Samples that played no part in choosing it. Without them it is "not validated".
-        trial: If ``model`` was refitted with ``test``, the model from before, which is scored there.
+        trial: If ``model`` was refitted with ``test``, the earlier fit, which is scored there.
         reason: Why there is no ``test``.
         title: What the page calls the record.
         notes: Anything more that was done to the data.

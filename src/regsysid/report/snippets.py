@@ -86,7 +86,7 @@ def _small_plant(model: "rs.LinearModel") -> tuple[Any, str]:
         if error < _TOLERANCE:
             break
     return plant, (
-        f"The code holds {plant.order} of the model's {model.order} states, by balanced truncation. "
+        f"The code holds {plant.order} of the model's {model.order} states, after balancing. "
         f"That changes the impulse response by {number(100 * float(error), 2)} %."
     )
 
