@@ -12,6 +12,8 @@ MAX_ORDER = 200
 """States, or the degree of a polynomial, in a prediction-error model."""
 MAX_STATES = 60
 """States of a state-space model whose matrices are all estimated."""
+MAX_FREQUENCIES = 100_000
+"""Frequencies of a spectral estimate."""
 MAX_EXACT_KERNEL = 5_000
 """Points of a kernel model that is solved exactly."""
 MAX_KERNEL_REGRESSORS = 200
