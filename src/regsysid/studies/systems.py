@@ -1,5 +1,7 @@
 """The true systems and the inputs that the studies simulate."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,3 +90,35 @@ def equation_27(u: Array) -> Array:
 
 def _delayed(u: Array, lag: int) -> Array:
     return np.concatenate([np.zeros(lag), u[:-lag]])
+
+
+def wiener(u: Array) -> Array:
+    """An NFIR system of order 5: a filter, then a soft saturation."""
+    return np.tanh(lfilter([0, 0.8, 0.6, 0.4, -0.3, 0.1], 1, u))
+
+
+def hammerstein(u: Array) -> Array:
+    """An NFIR system of order 4: a dead zone, then a filter."""
+    return lfilter([0, 1, -0.6, 0.4, 0.2], 1, u - np.clip(u, -0.5, 0.5))
+
+
+def relay(u: Array) -> Array:
+    """An NFIR system of order 2 with a jump, which local regularization is meant for."""
+    return np.sign(_delayed(u, 1) + 0.5 * _delayed(u, 2)) + 0.3 * _delayed(u, 2)
+
+
+def rational(u: Array) -> Array:
+    """y(t) = 1.5·y(t−1)/(1 + y(t−1)²) + u(t−1)."""
+    return _recursion(u, lambda y1, _, u1: 1.5 * y1 / (1 + y1**2) + u1)
+
+
+def pendulum(u: Array) -> Array:
+    """y(t) = 1.2·y(t−1) − 0.5·y(t−2) − 0.4·sin y(t−1) + u(t−1)."""
+    return _recursion(u, lambda y1, y2, u1: 1.2 * y1 - 0.5 * y2 - 0.4 * math.sin(y1) + u1)
+
+
+def _recursion(u: Array, step: Callable[[float, float, float], float]) -> Array:
+    y = [0.0, 0.0]
+    for value in u[:-1].tolist():
+        y.append(step(y[-1], y[-2], value))
+    return np.array(y[1:])

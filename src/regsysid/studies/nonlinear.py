@@ -1,0 +1,107 @@
+"""What the studies of S³I share: their records, their score, and the methods of the paper."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+import regsysid as rs
+from regsysid._types import Array
+from regsysid.studies.systems import coloured_noise, equation_27
+from regsysid.studies.trials import Trial
+
+LEAD = 20
+"""Samples before a record and before the scored part of a test, so that both start mid-run."""
+TRUE_ORDER = 7
+ORDERS = range(1, 11)
+"""Those that are searched."""
+NOISES = {"Noise variance 0.2": 0.2, "SNR 5 dB": 13.7575 / 10**0.5}
+"""The paper states both. Equation 27's output has the variance 13.7575."""
+VALIDATION = 10
+
+Method = Callable[["Case"], Any]
+"""Fits a model."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A record to fit, a longer one to test on, and a seed for methods that need one."""
+
+    train: rs.Data
+    test: rs.Data
+    seed: int
+
+    def nmae(self, estimate: Array) -> float:
+        """Σ|ŷ − y| / Σ|y − ȳ| on the test record, which is equation 28."""
+        y = self.test.y[LEAD:]
+        return float(np.abs(estimate[LEAD:] - y).sum() / np.abs(y - y.mean()).sum())
+
+    def trial(self, setting: str, name: str, method: Method, **labels: int) -> Trial:
+        """Fit the record, and score a free run on the test."""
+
+        def measure() -> dict[str, float]:
+            model = method(self)
+            lags = int(np.count_nonzero(model.system.columns[:, 0]))
+            figures = {"order": lags, "dof": model.report.scores["dof"], **labels}
+            return {"NMAE": self.nmae(free_run(model, self.test.u)), **figures}
+
+        return Trial(setting, name, measure)
+
+
+def free_run(model: Any, u: Array) -> Array:
+    """Simulate. A long test input is bound to leave a short record's range, which is no news."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rs.FitWarning)
+        return model.simulate(u, start="zero")
+
+
+def paper_case(rng: np.random.Generator, variance: float, u: Array | None = None) -> Case:
+    """30 samples of equation 27 and 10,000 to test on. ``u`` has ``LEAD`` + 30 samples."""
+    drawn, test = coloured_noise(rng, LEAD + 30), coloured_noise(rng, LEAD + 10_000)
+    records = [
+        rs.Data(u=x, y=equation_27(x) + rng.normal(0, np.sqrt(variance), len(x)))
+        for x in (drawn if u is None else u, test)
+    ]
+    return Case(records[0][LEAD:], records[1], int(rng.integers(2**32)))
+
+
+def by_evidence(case: Case, kernel: str, order: int | range, offset: bool = False) -> Any:
+    """Tikhonov regression with the kernel "gaussian", or reference 22's with "windows"."""
+    return rs.narx(case.train, 0, order, 1, kernel=kernel, offset=offset, outliers="keep")
+
+
+def proposed(case: Case, order: int | range, offset: bool = False, **options: Any) -> Any:
+    """S³I. The paper's equations have no offset."""
+    return rs.s3i(case.train, order, seed=case.seed, offset=offset, **options)
+
+
+def on_grid(
+    case: Case, grid: Mapping[str, Sequence[Any]], miss: Callable[[Any], float]
+) -> dict[str, Any]:
+    """The options of S³I, among a grid's, whose model at the true order misses least."""
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rs.FitWarning)
+        return min(points, key=lambda point: miss(proposed(case, TRUE_ORDER, **point)))
+
+
+def belkin(case: Case) -> Any:
+    """The full graph at the true order, tuned by a grid search on the last ten samples."""
+    train = case.train
+    grid: dict[str, Sequence[Any]] = {
+        "graph": ["full"],
+        "alpha": [1],
+        "width": [3, 7, 16],
+        "tikhonov": [1e-3, 1e-2, 1e-1, 1],
+        "edge_width": [0.5, 1.5],
+        "manifold": [1e-3, 1e-1],
+    }
+
+    def miss(model: Any) -> float:
+        return float(np.sum((free_run(model, train.u) - train.y)[-VALIDATION:] ** 2))
+
+    best = on_grid(Case(train[:-VALIDATION], case.test, case.seed), grid, miss)
+    return proposed(case, TRUE_ORDER, **best)
