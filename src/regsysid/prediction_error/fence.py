@@ -1,0 +1,40 @@
+"""A barrier that keeps poles off the unit circle.
+
+With the first state fitted, a predictor pole on the circle is a free sinusoid or level, so the loss
+often falls all the way to that edge. The exact likelihood has no such minima: integrating the first
+state out adds about ln(1/gap) for each pole at a distance ``gap`` from the circle. The barrier is a
+term of that form, which only poles with a memory of over a thirtieth of the record feel. It also
+lets a search slide along the edge, where refused steps would leave every parameter short.
+"""
+
+import numpy as np
+
+from regsysid._types import Array
+from regsysid.dynamics.statespace import StateSpace
+
+
+def fence(
+    system: StateSpace, samples: float, tangent: Array | None = None, plant: bool = False
+) -> tuple[Array, Array]:
+    """Terms whose squares, in noise variances, are the barrier; and their slopes.
+
+    Args:
+        system: The model.
+        samples: The length of the record.
+        tangent: The derivative of ``system.vector``, (entries, parameters), if slopes are wanted.
+        plant: Fence the poles of A instead of those of A − KC.
+    """
+    K, zone = system.K * (not plant), min(30 / samples, 0.05)
+    poles, right = np.linalg.eig(system.A - K @ system.C)
+    near = np.abs(poles) > 1 - zone
+    gap = np.maximum(1 - np.abs(poles[near]), 1e-16)
+    depth = np.log(zone / gap)
+    softening = np.sqrt(2 / (1 + depth))
+    if tangent is None or not near.any():
+        return depth * softening, np.zeros((len(gap), 0 if tangent is None else tangent.shape[1]))
+    d = system.unpack(tangent.T)
+    change = d["A"] if plant else d["A"] - d["K"] @ system.C - K @ d["C"]
+    moves = np.einsum("ki,pik->kp", np.linalg.pinv(right)[near], change @ right[:, near])
+    outward = (moves * np.sign(poles[near].conj())[:, None]).real
+    steepness = softening * (1 + depth / 2) / (1 + depth) / gap
+    return depth * softening, steepness[:, None] * outward

@@ -1,0 +1,105 @@
+"""Process models of one output, with one transfer function for each input."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regsysid._types import Array, Ints
+from regsysid.data.record import Record
+from regsysid.dynamics.process import ProcessCode
+from regsysid.dynamics.sampling import whole_lag
+from regsysid.dynamics.statespace import StateSpace
+from regsysid.prediction_error.family import Family, differences
+
+_LARGEST_REFLECTION = 0.9999
+
+
+@dataclass
+class ProcessFamily(Family):
+    """θ holds each input's parameters in turn, then those of an ARMA disturbance.
+
+    Gains are in the record's scaled units, and times in samples. The disturbance's denominator and
+    numerator are given by reflection coefficients, which keep it and its inverse stable.
+
+    Attributes:
+        record: The data, whose length bounds the times.
+        code: The structure of every input's transfer function.
+        disturbance: The order of the disturbance. With 0 the errors are those of a free run.
+        lags: If given, each dead time stays within the sample that ends at its lag. The errors
+            are smooth there, and have a corner at each whole sample.
+    """
+
+    record: Record
+    code: ProcessCode
+    disturbance: int = 0
+    lags: Ints | None = None
+
+    def __post_init__(self) -> None:
+        self.free_run = not self.disturbance
+        length = float(np.diff(self.record.bounds).max())
+        limits = {"Zeta": (0, 1e3), "Td": (0, max(length - 4, 1)), "Kp": (-np.inf, np.inf)}
+        limits["Tz"] = limits["Kp"]
+        edges = [limits.get(name, (1e-3, 1e3 * length)) for name in self._names]
+        edges += [(-_LARGEST_REFLECTION, _LARGEST_REFLECTION)] * 2 * self.disturbance
+        low, high = np.array(edges, float).T
+        if self.lags is not None:
+            low[self.delays], high[self.delays] = np.maximum(self.lags - 1 + 1e-8, 0), self.lags
+        self.bounds = low, high
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.code.names * self.record.u.shape[1]
+
+    @cached_property
+    def delays(self) -> Ints:
+        """The places of the dead times in θ."""
+        return np.flatnonzero([name == "Td" for name in self._names])
+
+    def values(self, theta: Array) -> list[dict[str, float]]:
+        """Each input's parameters by name."""
+        return self.code.named(theta[: len(self._names)])
+
+    def ordered(self, theta: Array) -> Array:
+        """The same model with each input's longest time constant first."""
+        ordered, places = theta.copy(), [self.code.names.index(name) for name in self.code.lags]
+        rows = ordered[: len(self._names)].reshape(-1, len(self.code.names))
+        rows[:, places] = -np.sort(-rows[:, places], axis=1)
+        return ordered
+
+    def system(self, theta: Array) -> StateSpace:
+        return self._behind(theta, self._lags(theta))
+
+    def tangent(self, theta: Array) -> Array:
+        sizes, lags = np.maximum(np.abs(theta), 1e-3), self._lags(theta)
+        for k, name in enumerate(self._names):
+            if name in ("Kp", "Tz", "Zeta"):
+                sizes[k] = max(sizes[k], 1)
+        sizes[self.delays] = 1
+        sizes[len(self._names) :] = 1
+        return differences(lambda t: self._behind(t, lags).vector, theta, sizes, (-np.inf, np.inf))
+
+    def _lags(self, theta: Array) -> Ints:
+        return np.array([whole_lag(v.get("Td", 0.0)) for v in self.values(theta)], np.int64)
+
+    def _behind(self, theta: Array, lags: Ints) -> StateSpace:
+        n, m, nu = self.code.order, self.disturbance, len(lags)
+        size = n * nu + m
+        A, B, C = np.zeros((size, size)), np.zeros((size, nu)), np.eye(1, size, n * nu)
+        D, K = np.zeros((1, nu)), np.zeros((size, 1))
+        for j, values in enumerate(self.values(theta)):
+            own, one = slice(j * n, (j + 1) * n), slice(j, j + 1)
+            A[own, own], B[own, one], C[:, own], D[:, one] = self.code.sampled(values, lags[j])
+        if m:
+            below, above = map(_polynomial, theta[-2 * m :].reshape(2, m))
+            A[-m:, -m:] = np.eye(m, k=1) - np.outer(below, np.eye(1, m))
+            K[-m:, 0] = above - below
+        return StateSpace(A, B, C, D, K, lags)
+
+
+def _polynomial(reflections: Array) -> Array:
+    """The coefficients after the leading 1, by Levinson's recursion."""
+    tail = np.empty(0)
+    for k in reflections:
+        tail = np.append(tail + k * tail[::-1], k)
+    return tail

@@ -1,0 +1,35 @@
+"""What process and grey-box models share: deciding how the experiments began."""
+
+import math
+from collections.abc import Sequence
+
+from regsysid.prediction_error.family import SETTLED, Fit
+from regsysid.prediction_error.runs import correlation_time
+
+INITIAL = {"auto": (True, False), "steady": (True,), "estimate": (False,)}
+"""For each value of ``initial``, the values of ``at_rest`` that are tried."""
+
+
+def likeliest(fits: Sequence[Fit]) -> Fit:
+    """The fit with the least BIC, counting errors that move together as one.
+
+    A sample that is spent on a dead time is as if it had a parameter of its own.
+    """
+    closest = min(fits, key=lambda fit: fit.variance)
+    total = float((closest.errors.record.weight > 0).sum())
+    smooth = closest.variance > SETTLED and correlation_time(closest.run.errors)
+    independent = max(total / max(smooth, 1), 3)
+
+    def bic(fit: Fit) -> float:
+        spent = (total - fit.errors.counts.sum()) / total
+        misfit = math.log(max(fit.variance, SETTLED) * (1 - spent))
+        return independent * misfit + (fit.parameters + independent * spent) * math.log(independent)
+
+    return min(fits, key=bic)
+
+
+def start_note(fit: Fit) -> str:
+    """How the first state was set, in a sentence."""
+    if fit.errors.at_rest:
+        return "Each experiment was found, or taken, to start in a steady state."
+    return "The state at the start of each experiment was estimated."

@@ -1,0 +1,159 @@
+"""Fitting a state-space model of a given order without a starting guess."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regsysid._types import Ints
+from regsysid.data.record import Record
+from regsysid.dynamics.balancing import Balanced, truncate
+from regsysid.dynamics.statespace import StateSpace
+from regsysid.dynamics.subspace import Subspace
+from regsysid.prediction_error.black_box import refine
+from regsysid.prediction_error.family import SETTLED, Fit
+from regsysid.prediction_error.focus import Prefilter
+from regsysid.prediction_error.innovations import Innovations
+from regsysid.regression.arx import fit_arx
+from regsysid.search.feedback import has_feedback
+from regsysid.search.modes import with_mode
+from regsysid.search.subspace import subspace
+
+_ITERATIONS = 200
+_WEAK = 15
+"""The evidence for each of its parameters below which a state may be in the wrong place."""
+_WORK = 3e9
+"""Multiplications, about a second's worth, that a comparison of starts or orders may take."""
+
+
+@dataclass
+class StateSpaceSearch:
+    """What the fits of all orders on one record share.
+
+    Attributes:
+        record: The data.
+        nk: The first lag of each input.
+        highest: The highest order that will be asked for.
+        free_run: Whether to fit the free-run error.
+        band: A filter on that error.
+        skip: The samples that are left unscored at the start of each experiment.
+    """
+
+    record: Record
+    nk: Ints
+    highest: int
+    free_run: bool = False
+    band: Prefilter | None = None
+    skip: int = 0
+
+    @cached_property
+    def errors(self) -> Innovations:
+        """The record, as fits are scored on it."""
+        return Innovations(self.record, max(self.skip, int(self.nk.max()) - 1), band=self.band)
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        """The record's factorization."""
+        return subspace(self.record, self.nk, self.highest)
+
+    def first(self, order: int) -> Fit:
+        """The subspace estimate."""
+        return self.supported(self.refined(self.subspace.system(order), 0), 0)
+
+    def rough(self, order: int, orders: int, near: StateSpace | None = None) -> Fit:
+        """A fit that is good enough to compare with those of so many other orders."""
+        steps = min(self._steps(order) // orders, 30)
+        starts = self._starts(order, near) if steps else [self.subspace.system(order)]
+        best = min((self.refined(start, 0) for start in starts), key=_objective)
+        return self.supported(self.refined(best.system, steps), steps)
+
+    def best(self, order: int, near: StateSpace | None = None) -> Fit:
+        """The best fit from all starts, as far as the allowance goes."""
+        affordable = self._steps(order)
+        fit = self._race(self._starts(order, near), affordable)
+        if affordable > 150 and fit.variance > SETTLED and (starts := list(self._replaced(fit))):
+            fit = min(fit, self._race(starts, affordable), key=_objective)
+        return self.supported(fit, _ITERATIONS)
+
+    def refined(self, system: StateSpace, iterations: int, stable: bool = False) -> Fit:
+        """The fit that so many steps from a system reach."""
+        options = {"free_run": self.free_run, "stable": stable, "direct": self.nk == 0}
+        return refine(self.errors, system, iterations=iterations, **options)
+
+    def supported(self, fit: Fit, iterations: int) -> Fit:
+        """The fit, or a stable one if the record doesn't show the plant to be unstable.
+
+        It does if a stable model predicts clearly worse, and there is a reason why the output
+        stayed finite: feedback, or growth that the unstable model's free run follows.
+        """
+        if fit.system.radius < 1:
+            return fit
+        stable = self.refined(fit.system, iterations, stable=True)
+        if stable.variance < SETTLED or self._evidence(fit, stable) < 10:
+            return stable
+        own, other = (self.errors.run(f.system.plant()).loss for f in (fit, stable))
+        return fit if own < other / 10 or self._feedback else stable
+
+    @cached_property
+    def _feedback(self) -> bool:
+        return has_feedback(self.record)
+
+    def _race(self, starts: Iterable[StateSpace], affordable: int) -> Fit:
+        """Each start gets a few steps, and the leaders go on."""
+        fits = sorted((self.refined(start, 0) for start in starts), key=_objective)
+        for steps, count in ((6, affordable // 12), (30, min(affordable // 60, 4))):
+            if count > 1 and fits[0].variance > SETTLED:
+                fits = [self.refined(fit.system, steps) for fit in _distinct(fits)[:count]]
+                fits.sort(key=_objective)
+        return self.refined(fits[0].system, _ITERATIONS)
+
+    def _replaced(self, fit: Fit) -> Iterator[StateSpace]:
+        """Starts that put a fit's weakest states to another use, if it does little with them."""
+        order, (outputs, inputs) = fit.system.order, fit.system.shape
+        for states in (1, 2)[: order - 1]:
+            smaller = truncate(fit.system, order - states)
+            if smaller.order != order - states:
+                return
+            rest = self.refined(smaller, 10)
+            if self._evidence(fit, rest) > _WEAK * states * (inputs + 2 * outputs):
+                return
+            yield from with_mode(rest, states)
+
+    def _evidence(self, fit: Fit, other: Fit) -> float:
+        """Twice the log of the likelihood ratio."""
+        return float(self.errors.counts.sum() * np.log(other.variance / fit.variance))
+
+    def _starts(self, order: int, near: StateSpace | None) -> Iterator[StateSpace]:
+        """Subspace estimates, and reductions of larger models."""
+        yield from (self.subspace.system(order, stretch) for stretch in (1, 2, 0.5))
+        richer = self.subspace.system(min(2 * order + 2, self.subspace.max_order), 2)
+        for large in (richer, *self._arx, *[near] * (near is not None)):
+            reduced = [Balanced(large.plant()).truncated(order)]
+            reduced += [] if self.free_run else [truncate(large, order)]
+            yield from (system for system in reduced if system.order == order)
+
+    @cached_property
+    def _arx(self) -> list[StateSpace]:
+        """A regularized ARX model as long as the subspace window."""
+        lags = self.subspace.max_order // self.record.y.shape[1]
+        system = fit_arx(self.record, lags, lags, self.nk, prior="TC").system.realize()
+        wanted = np.maximum(self.nk - 1, 0)
+        return [system.with_lags(wanted)] if (system.lags >= wanted).all() else []
+
+    def _steps(self, order: int) -> int:
+        """How many Gauss–Newton steps the allowance pays for."""
+        nu, ny = self.record.u.shape[1], self.record.y.shape[1]
+        width = order * (nu + 2 * ny + 1)
+        work = len(self.record) * (width * (ny * width / 2 + (order + ny) ** 2) + 1000)
+        return int(_WORK / (work + order**4 * (order**2 + width) + 3e6))
+
+
+def _objective(fit: Fit) -> float:
+    return fit.objective
+
+
+def _distinct(fits: list[Fit]) -> list[Fit]:
+    """Sorted fits, without those that have reached the same minimum as the one before."""
+    gaps = np.diff(np.log([fit.objective for fit in fits]), prepend=-np.inf)
+    return [fit for fit, gap in zip(fits, gaps, strict=True) if gap > 1e-6]
