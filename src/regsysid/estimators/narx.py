@@ -20,15 +20,26 @@ from regsysid.estimators.preparation import prepare
 from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel import KernelModel, kernel_model
 from regsysid.models.model import warned
+from regsysid.regression.backcast import early_rows
 from regsysid.regression.engine import TUNINGS
-from regsysid.regression.hyperparameters import values
-from regsysid.regression.kernel_fit import KernelFit, Rows, errors, fit_kernel, usable_rows
+from regsysid.regression.hyperparameters import Space, values
+from regsysid.regression.kernel_fit import (
+    EXACT_ROWS,
+    KernelFit,
+    Rows,
+    errors,
+    fit_kernel,
+    usable_rows,
+    with_early_rows,
+)
 from regsysid.regression.kernels import Constant, Kernel, as_kernel
 from regsysid.regression.lagged import depth
 from regsysid.search.kernel_lags import choose_lags
 
 _ROUNDS = 4
 """The most refits while the wild samples, or the values filled in, still change."""
+_WORTH_BACKCASTING = 0.04
+"""The share of rows, lost to an unknown past, that is worth a second fit."""
 _CHECKED = 5_000
 """Samples that the noise's correlations and the free run are checked on."""
 
@@ -43,6 +54,7 @@ def narx(
     kernel: str | Kernel = "auto",
     tuning: str = "evidence",
     rank: int | str | None = None,
+    backcast: bool | None = None,
     offset: bool = True,
     outliers: str = "auto",
     seed: int = 0,
@@ -61,12 +73,14 @@ def narx(
         tuning: "evidence", "gcv" or "cv" (leave-one-out), for the hyperparameters and the lags.
         rank: The most centres, or "exact" for up to 5,000 samples. By default a few hundred
             samples are solved exactly, and more with a few hundred centres.
+        backcast: On a short record, also fit the first samples, whose past is unknown. By default
+            a kernel with hyperpriors does, as the default one, and a plain one leaves them out.
         offset: Centre the signals and estimate a constant term.
         outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
         seed: Picks the rows that a long record's kernel is tuned on.
     """
     check_choice("outliers", outliers, ("auto", "keep"))
-    options = {"kernel": kernel, "tuning": tuning, "rank": rank, "seed": seed}
+    options = {"kernel": kernel, "tuning": tuning, "rank": rank, "backcast": backcast, "seed": seed}
     original = record = prepare(data, offset, "keep")
     model = fit_narx(record, na, nb, nk, **options)
     wild = np.zeros(record.y.shape, dtype=bool)
@@ -90,6 +104,7 @@ def fit_narx(
     kernel: str | Kernel = "auto",
     tuning: str = "evidence",
     rank: int | str | None = None,
+    backcast: bool | None = None,
     seed: int = 0,
 ) -> KernelModel:
     """``narx`` on a prepared record, whose weights say which samples to leave out."""
@@ -99,6 +114,8 @@ def fit_narx(
     series, outputs = np.vstack([record.y.T, record.u.T]), range(record.y.shape[1])
     rows = [Rows(series, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
     fits = [fit_kernel(prior, own, tuning, rank, seed) for own in rows]
+    if Space(fits[0].tuned.given).stiffness.any() if backcast is None else backcast:
+        fits = [_backcast(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]
     report = FitReport.of(
         record,
         "NARX" if np.any(orders["na"]) else "NFIR",
@@ -111,7 +128,15 @@ def fit_narx(
         notes=_notes(record, fits, bool(candidates), tuning),
     )
     model = kernel_model(record, lags, [fit.expansion for fit in fits], _noise(rows, fits), report)
-    return replace(model, report=replace(report, warnings=report.warnings + _doubts(record, model)))
+    return replace(model, report=replace(report, warnings=report.warnings + doubts(record, model)))
+
+
+def _backcast(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> KernelFit:
+    lost = len(record.experiments) * depth(rows.lags)
+    if not fit.exact or not _WORTH_BACKCASTING * len(rows) < lost <= EXACT_ROWS:
+        return fit
+    early = early_rows(record, rows.lags, rows.target, fit.expansion, fit.posterior.noise_variance)
+    return with_early_rows(fit, rows, early, tuning)
 
 
 def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:
@@ -143,7 +168,8 @@ def _scores(record: Record, fits: list[KernelFit]) -> dict[str, float]:
     return {
         "loss": math.prod(scale**2 * p.loss / p.rows for p, scale in pairs),
         "gcv": math.prod(s**2 * p.loss * p.rows / max(p.rows - p.dof, 1e-6) ** 2 for p, s in pairs),
-        "evidence": sum(p.evidence + 2 * p.rows * math.log(scale) for p, scale in pairs),
+        "evidence": sum(p.evidence + 2 * p.rows * math.log(scale) for p, scale in pairs)
+        + sum(fit.reweighting for fit in fits),
         "dof": sum(p.dof for p, _ in pairs),
     }
 
@@ -170,9 +196,9 @@ def _noise(rows: list[Rows], fits: list[KernelFit]) -> Array:
     return correlation * np.outer(spreads, spreads)
 
 
-def _doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
+def doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
     """What is wrong with a model that explains nothing, or whose free run goes astray."""
-    system, doubts = model.system, []
+    system, found = model.system, []
     longest = max(record.experiments, key=lambda rows: rows.stop - rows.start)
     u, y = record.u[longest][:_CHECKED], record.y[longest][:_CHECKED]
     astray = np.zeros(system.outputs)
@@ -183,12 +209,12 @@ def _doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
     unexplained = model.noise_covariance.diagonal() / record.scaling.y_scale**2
     for name, share, miss in zip(model.outputs, unexplained, astray, strict=True):
         if share > 0.9:
-            doubts.append(
+            found.append(
                 f"The model explains next to nothing of {name}. Check its inputs and lags."
             )
         elif miss > 2:
-            doubts.append(
+            found.append(
                 f"The free run of {name} strays far from the record. Use the model to predict a "
                 "few steps ahead, or try other lags."
             )
-    return tuple(doubts)
+    return tuple(found)

@@ -46,6 +46,13 @@ def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
         )
         spread = np.quantile(scores, 0.85) / 1.44
         wild[rows, k] = (scores > _WILD * spread) & (sizes > _SMALL)
+        # The first samples have no prediction, and are held against the range of the others.
+        tame, first = (
+            record.y[rows[~wild[rows, k]], k],
+            np.setdiff1d(np.arange(len(record)), samples, True),
+        )
+        beyond = np.maximum(tame.min() - record.y[first, k], record.y[first, k] - tame.max())
+        wild[first, k] = (beyond > 2 * np.ptp(tame)) & (record.weight[first, k] > 0)
     return wild
 
 

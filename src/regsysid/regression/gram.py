@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -70,12 +70,13 @@ class Noisy:
     """A kernel, and the variance of the white noise on its values."""
 
     kernel: Kernel
-    noise: float = hyper(1e-10, 4.0, starts=(0.03,))
+    noise: float = hyper(1e-10, 4.0, starts=(0.07,), spread=1.5)
 
 
 class TunedKernel(NamedTuple):
-    """A kernel with every hyperparameter set. The score includes their hyperpriors."""
+    """A kernel as given, and with every hyperparameter set. The score includes the hyperpriors."""
 
+    given: Kernel
     kernel: Kernel
     noise: float
     score: float
@@ -86,15 +87,19 @@ class TunedKernel(NamedTuple):
 class Objective:
     """The score of a kernel's free hyperparameters and of the noise, with its gradient."""
 
-    def __init__(self, kernel: Kernel, x: Array, y: Array, tuning: str) -> None:
+    def __init__(self, kernel: Kernel, x: Array, y: Array, tuning: str, extra: Any = 0.0) -> None:
         self.space, self._x, self._y, self._tuning = Space(Noisy(kernel)), x, y, tuning
+        self._extra = extra
         names = list(values(self.space.at(self.space.centre)))
+        # The noise has its hyperprior only if the kernel has some: a plain kernel is tuned plainly.
+        self.space.stiffness[-1] *= self.space.stiffness[:-1].any()
         self._free = [names.index(name) for name in self.space.names]
 
     def score(self, point: Array) -> float:
         self._noisy, self._away = self.space.at(point), point - self.space.centre
         matrix, self._pull = _differentiated_gram(self._noisy.kernel, self._x)
-        covariance = matrix + self._noisy.noise * np.eye(len(matrix))
+        covariance = matrix.copy()
+        covariance.flat[:: len(matrix) + 1] += self._noisy.noise + self._extra
         value, self._adjoint = gram_score(covariance, self._y, self._tuning)
         return float(value + self.space.stiffness @ self._away**2)
 
@@ -117,17 +122,25 @@ def _differentiated_gram(kernel: Kernel, x: Array) -> tuple[Array, Pull]:
 
 
 def tune_kernel(
-    kernel: Kernel, x: Array, y: Array, tuning: str = "evidence", start: TunedKernel | None = None
+    kernel: Kernel,
+    x: Array,
+    y: Array,
+    tuning: str = "evidence",
+    start: TunedKernel | None = None,
+    extra: Any = 0.0,
 ) -> TunedKernel:
     """Tune a kernel that is laid out over the regressors x, in time proportional to N³.
 
     ``start`` is the same kernel as tuned on other rows. Otherwise the search starts from a grid.
+    ``extra`` is each row's noise variance beyond the one that is tuned.
     """
-    objective = Objective(kernel, x, y, tuning)
+    objective = Objective(kernel, x, y, tuning, extra)
     space = objective.space
     starts = [space.locate(Noisy(start.kernel, start.noise))] if start else space.grid()
     found = minimize(
         objective.score, starts, space.bounds, slope=objective.slope, tolerance=3e-4 * len(y)
     )
     noisy = space.at(found.x)
-    return TunedKernel(noisy.kernel, noisy.noise, found.value, found.converged, found.iterations)
+    return TunedKernel(
+        kernel, noisy.kernel, noisy.noise, found.value, found.converged, found.iterations
+    )

@@ -16,6 +16,7 @@ from regsysid._progress import track
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
+from regsysid.regression.backcast import EarlyRows
 from regsysid.regression.engine import FOLDS, Block, Tuned, tune
 from regsysid.regression.expansion import Basis, Expansion
 from regsysid.regression.gram import TunedKernel, tune_kernel
@@ -90,9 +91,11 @@ class KernelFit(NamedTuple):
     """A fitted function, its kernel as tuned, and the engine's scores on all the rows."""
 
     expansion: Expansion
-    tuned: TunedKernel
     posterior: Tuned
+    tuned: TunedKernel
     exact: bool
+    reweighting: float = 0.0
+    """What the weights of rows with extra noise add to the posterior's evidence."""
 
 
 def tune_variants(kernel: Kernel, rows: Rows, count: int, tuning: str, seed: int) -> TunedKernel:
@@ -113,15 +116,33 @@ def fit_kernel(
         basis = Basis.spanning(tuned.kernel, rows.take()[0])
     else:
         most = int(rank or np.clip(len(rows) // 10, *_RANK))
-        candidates = rows.draw(_CANDIDATES * max(most, _RANK[0]), seed)[0]
+        candidates = rows.draw(_CANDIDATES * max(most, EXACT_ROWS), seed)[0]
         basis = Basis.spanning(tuned.kernel, candidates, _NEGLIGIBLE * tuned.noise, most)
     # Rows that the tuning didn't see may ask for more or less smoothing.
     ridge = Ridge(1 / tuned.noise) if count >= len(rows) else Ridge()
-    folds = _folds(basis, rows)
-    posterior = tune(reduce(add, folds), [Block(ridge, len(basis))], tuning, folds=folds)
-    scale = posterior.noise_variance * posterior.priors[0].scale  # type: ignore[attr-defined]
-    expansion = Expansion(basis, posterior.theta, posterior.factor(hyperparameters=False), scale)
-    return KernelFit(expansion, tuned, posterior, exact)
+    return KernelFit(*_solve(basis, _folds(basis, rows), ridge, tuning), tuned, exact)
+
+
+def with_early_rows(fit: KernelFit, rows: Rows, early: EarlyRows, tuning: str) -> KernelFit:
+    """An exact fit, tuned and solved again with rows that have extra noise."""
+    x, y = (np.concatenate(pair) for pair in zip(rows.take(), early[:2], strict=True))
+    extra = np.r_[np.zeros(len(rows)), early.extra] * fit.tuned.noise / fit.posterior.noise_variance
+    tuned = tune_kernel(fit.tuned.given, x, y, tuning, fit.tuned, extra)
+    basis, weights = Basis.spanning(tuned.kernel, x), np.sqrt(tuned.noise / (tuned.noise + extra))
+    features, targets = basis.features(x) * weights[:, None], y * weights
+    folds = [Moments.of(features[k::FOLDS], targets[k::FOLDS]) for k in range(min(FOLDS, len(y)))]
+    solved = _solve(basis, folds, Ridge(1 / tuned.noise), tuning)
+    return KernelFit(*solved, tuned, True, -2 * float(np.log(weights).sum()))
+
+
+def _solve(
+    basis: Basis, folds: list[Moments], ridge: Ridge, tuning: str
+) -> tuple[Expansion, Tuned]:
+    # With nothing left to tune, the evidence serves: GCV has no value for a fit through every row.
+    criterion = tuning if ridge.scale is None else "evidence"
+    fit = tune(reduce(add, folds), [Block(ridge, len(basis))], criterion, folds=folds)
+    scale = fit.noise_variance * fit.hyperparameters["scale"]
+    return Expansion(basis, fit.theta, fit.factor(hyperparameters=False), scale), fit
 
 
 def _folds(basis: Basis, rows: Rows) -> list[Moments]:

@@ -10,9 +10,17 @@ import numpy as np
 from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, hyper
-from regsysid.regression.kernels.base import Kernel, KernelSum, Pull, Sizes, per_signal
-from regsysid.regression.kernels.basic import Additive, Gaussian, Monomials
-from regsysid.regression.kernels.factors import Terms
+from regsysid.regression.kernels.base import (
+    Elementary,
+    Kernel,
+    KernelProduct,
+    KernelSum,
+    Pull,
+    Sizes,
+    per_signal,
+)
+from regsysid.regression.kernels.basic import Additive, Constant, Gaussian, Monomials
+from regsysid.regression.kernels.factors import Bumps, Terms
 from regsysid.regression.lagged import spans
 from regsysid.regression.priors import DC
 
@@ -116,39 +124,53 @@ class Fading(_Faded):
 
 
 def _share(likely: float) -> Any:
-    return hyper(1e-8, 1e6, starts=(likely,), spread=2.0)
+    return hyper(1e-8, 1e6, starts=(likely,), spread=2.8)
 
 
 def _length(likely: float) -> Any:
     return hyper(0.02, 100, starts=(likely,), spread=0.7)
 
 
+@dataclass(frozen=True)
+class _Envelope(Elementary):
+    """The Gaussian kernel with a gain of 1."""
+
+    length: float = _length(1.0)
+
+    def factor(self, width: int) -> Bumps:
+        return Gaussian(1.0, self.length).factor(width)
+
+    def chain(self, *gradients: Any) -> list[float]:
+        return [-2 * gradients[1]]
+
+
 @storable
 @dataclass(frozen=True)
 class Structured(_Faded):
-    """Linear, quadratic, cubic, additive and Gaussian terms that share one fading memory.
+    """Linear + additive + (smooth + quadratic + cubic)·Gaussian, under one fading memory.
 
-    The fields are those terms' gains and lengths. Each has a hyperprior, so that a short record
+    The Gaussian factor keeps the polynomial local, so that far from the record the linear term is
+    left and a free run doesn't explode. Every gain and length has a hyperprior: a short record
     leaves it near a value that suits most systems, and a long one moves it freely.
     """
 
     linear: float = _share(0.3)
+    additive: float = _share(0.1)
+    additive_length: float = _length(1.0)
+    smooth: float = _share(0.1)
     quadratic: float = _share(0.03)
-    cubic: float = _share(0.005)
-    additive: float = _share(0.03)
-    additive_length: float = _length(0.6)
-    gaussian: float = _share(0.1)
-    gaussian_length: float = _length(1.0)
+    cubic: float = _share(0.002)
+    length: float = _length(0.9)
 
     @cached_property
     def inner(self) -> Kernel:
+        """Its hyperparameters are in the order of the fields above."""
+        local = Constant(self.smooth), Monomials(2, self.quadratic), Monomials(3, self.cubic)
         return KernelSum(
             (
                 Monomials(1, self.linear),
-                Monomials(2, self.quadratic),
-                Monomials(3, self.cubic),
                 Additive(self.additive, self.additive_length),
-                Gaussian(self.gaussian, self.gaussian_length),
+                KernelProduct((KernelSum(local), _Envelope(self.length))),
             )
         )
 
@@ -158,6 +180,6 @@ class Structured(_Faded):
 class LikelyDC(DC):
     """The DC prior with hyperpriors, for the linear part of the default kernel."""
 
-    scale: float = hyper(1e-8, 1e6, starts=(0.1,), spread=2.0)
+    scale: float = hyper(1e-8, 1e6, starts=(0.1,), spread=2.8)
     decay: float = hyper(0.02, 0.999, axis="logit", starts=(0.7,), spread=1.0)
     correlation: float = hyper(-0.99, 0.999, axis="atanh", starts=(0.5,), spread=0.7)
