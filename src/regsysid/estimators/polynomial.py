@@ -1,0 +1,155 @@
+"""What ``oe``, ``armax`` and ``bj`` share: one model for each output, joined."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from regsysid._errors import check_choice
+from regsysid._progress import track
+from regsysid._types import Ints
+from regsysid.data.data import Data
+from regsysid.data.record import Record
+from regsysid.estimators.preparation import prepare
+from regsysid.models.building import linear_model, operating_point
+from regsysid.models.fit_report import FitReport
+from regsysid.models.linear import LinearModel
+from regsysid.prediction_error.focus import band_filter
+from regsysid.prediction_error.polynomial_orders import blank
+from regsysid.prediction_error.regularized import check_prior
+from regsysid.regression.penalty import Penalty
+from regsysid.search.criteria import CRITERIA
+from regsysid.search.feedback import has_feedback
+
+if TYPE_CHECKING:
+    from regsysid.prediction_error.polynomial_fit import PolynomialFit
+
+Order = int | range | None
+InputOrder = Order | Sequence[Order] | Ints
+
+
+def estimate(
+    method: str,
+    data: Data,
+    orders: Mapping[str, Any],
+    prior: Any,
+    tuning: str,
+    criterion: str,
+    focus: Any,
+    offset: bool,
+    outliers: str,
+) -> LinearModel:
+    """Fit the polynomial structure with these orders; the others are zero."""
+    from regsysid.search.polynomial_search import Fitter  # It loads Numba.
+
+    check_prior(prior, tuning)
+    check_choice("criterion", criterion, CRITERIA)
+    record = prepare(data, offset, outliers)
+    band, outputs = band_filter(focus, record.signals.dt), range(record.y.shape[1])
+    chosen = [
+        Fitter(prior, tuning, band, i, len(outputs)).choose(record.output(i), orders, criterion)
+        for i in (track(outputs, "Fitting outputs") if len(outputs) > 1 else outputs)
+    ]
+    fits = [each.fit.fit for each in chosen]
+    names = record.signals.outputs if len(chosen) > 1 else ("",)
+    report = FitReport.of(
+        record,
+        method,
+        orders={name: _plain([getattr(fit.orders, name) for fit in fits]) for name in orders},
+        hyperparameters=_by_output(names, [each.fit.hyperparameters for each in chosen]),
+        scores=_by_output(names, [each.scores for each in chosen]),
+        converged=all(fit.solution.converged for fit in fits),
+        iterations=max(fit.solution.iterations for fit in fits),
+        candidates=tuple(
+            {"output": name, **row} if name else row
+            for name, each in zip(names, chosen, strict=True)
+            for row in each.candidates
+        ),
+        **_remarks(record, fits, free_run="nc" not in orders or band is not None),
+    )
+    penalty = prior
+    if prior is not None and not isinstance(prior, Penalty):
+        penalty = _joined(fits, [each.fit.penalty for each in chosen])
+    return polynomial_model(record, fits, report, penalty)
+
+
+def polynomial_model(
+    record: Record,
+    fits: Sequence["PolynomialFit"],
+    report: FitReport,
+    penalty: Penalty | None = None,
+) -> LinearModel:
+    """The model in the user's units, from a fit to each of the record's outputs."""
+    system, entries = blank([fit.orders for fit in fits])
+    places, vector = np.concatenate(entries), system.vector
+    vector[places] = np.concatenate([fit.coefficients for fit in fits])
+    ranks = np.argsort(places)
+    residuals = np.array([fit.residuals for fit in fits])
+    products = residuals @ residuals.T
+    sizes = np.sqrt([fit.noise for fit in fits] / np.maximum(products.diagonal(), 1e-300))
+    weights, gains, constants = map(np.array, zip(*(fit.balance for fit in fits), strict=True))
+    offset, input_offset = operating_point(np.diag(weights), gains, constants)
+    return linear_model(
+        record,
+        system.with_vector(vector),
+        report,
+        noise=products * np.outer(sizes, sizes),
+        offset=offset,
+        input_offset=input_offset,
+        entries=places[ranks],
+        factor=block_diag(*(fit.factor for fit in fits))[ranks],
+        penalty=penalty,
+    )
+
+
+def _joined(fits: Sequence["PolynomialFit"], penalties: Sequence[Any]) -> Penalty:
+    ranks = np.argsort(np.concatenate(blank([fit.orders for fit in fits])[1]))
+    matrix = block_diag(*(penalty.matrix for penalty in penalties))[np.ix_(ranks, ranks)]
+    return Penalty(1.0, matrix, np.concatenate([penalty.nominal for penalty in penalties])[ranks])
+
+
+def _remarks(record: Record, fits: Sequence["PolynomialFit"], free_run: bool) -> dict[str, Any]:
+    notes, warnings = [], []
+    for name, fit in zip(record.signals.outputs, fits, strict=True):
+        if fit.errors.at_rest:
+            notes.append(f"{name} is taken to be at rest before the record, as the data suggest.")
+        if fit.is_at_edge:
+            notes.append(
+                f"The predictor of {name} has a pole on the unit circle. Unless the plant "
+                "integrates, the orders are probably too high."
+            )
+        if not fit.is_stable:
+            notes.append(f"The model of {name} is unstable, so its free run diverges.")
+        if not fit.solution.converged:
+            warnings.append(
+                f"The search for {name} did not converge in {fit.solution.iterations} steps. "
+                "Lower the orders, check the delay, or add a prior."
+            )
+        if not fit.has_effect:
+            warnings.append(
+                f"The inputs have no effect on {name} that stands out from the noise. Check the "
+                "delay, or use a record in which they move more."
+            )
+    if free_run and has_feedback(record):
+        warnings.append(
+            "The record seems to be taken in closed loop, where a fit of the free-run error is "
+            "biased. Use rs.bj or rs.armax, without a focus."
+        )
+    return {"notes": tuple(notes), "warnings": tuple(warnings)}
+
+
+def _plain(values: Sequence[Any]) -> Any:
+    """An order of each output: one number if all agree, and otherwise lists."""
+    order = np.array(values)
+    if order.min() == order.max():
+        return int(order.min())
+    return order[0].tolist() if len(order) == 1 else order.tolist()
+
+
+def _by_output(names: Sequence[str], numbers: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {
+        f"{key} ({name})" if name else key: value
+        for name, each in zip(names, numbers, strict=True)
+        for key, value in each.items()
+    }

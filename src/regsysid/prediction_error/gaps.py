@@ -1,0 +1,69 @@
+"""The exact likelihood of a polynomial model with a noise filter, when outputs are missing.
+
+A filled-in output that is off by δ adds (AD/C)δ to the errors. A Kalman filter takes that out
+again, whatever the filling was, and leaves innovations of variance σ²sₜ. Scaled to variance σ²,
+and then by the geometric mean of √sₜ, their sum of squares is least where the likelihood is
+highest.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from regsysid._types import Array
+from regsysid.prediction_error.filters import bridge
+from regsysid.prediction_error.polynomial_orders import Orders
+
+_DIFFERENCE = 1e-8
+
+
+class Gaps:
+    """The missing outputs of one experiment.
+
+    Attributes:
+        stretch: The geometric mean of √sₜ, at the latest point.
+    """
+
+    def __init__(self, orders: Orders, weight: Array) -> None:
+        self.orders, self.weight, self.samples = orders, weight, float(weight.sum())
+        places = [orders.places[part][0] for part in "acd"]
+        self.noise_parameters = [k for at in places for k in range(at.start, at.stop)]
+
+    def bridged(self, theta: Array, raw: Array) -> Array:
+        """The errors, from those of the filled-in record."""
+        self._errors, self.stretch = self._whitened(theta, raw)
+        return self._errors
+
+    def bridged_blocks(self, theta: Array, raw: Array, blocks: Iterator[Array]) -> Iterator[Array]:
+        """Blocks of [J e]ᵀ, from those of the filled-in record, at the latest point.
+
+        The Kalman filter moves with A, C and D too. That part of J is taken by differences.
+        """
+        steps = _DIFFERENCE * np.eye(len(theta))[self.noise_parameters]
+        changes = np.array([self._errors - self._whitened(theta + s, raw)[0] for s in steps])
+        polynomials, state, done = self._polynomials(theta), self._state(len(theta) + 1), 0
+        for block in blocks:
+            now = slice(done, done := done + block.shape[1])
+            bridge(*polynomials, self.weight[now], block, *state)
+            block *= self.stretch
+            block[self.noise_parameters] += changes[:, now] / _DIFFERENCE
+            yield block
+
+    def _whitened(self, theta: Array, raw: Array) -> tuple[Array, float]:
+        errors = raw[None].copy()
+        log_variances = bridge(*self._polynomials(theta), self.weight, errors, *self._state(1))
+        stretch = math.exp(log_variances / (2 * self.samples))
+        return stretch * errors[0], stretch
+
+    def _polynomials(self, theta: Array) -> tuple[Array, Array]:
+        """AD and C, without their leading ones, at one length."""
+        orders = self.orders
+        w, c = np.zeros((2, orders.noise_states))
+        product = np.convolve(orders.monic(theta, "a"), orders.monic(theta, "d"))
+        w[: len(product) - 1], c[: orders.nc] = product[1:], theta[orders.places["c"][0]]
+        return w, c
+
+    def _state(self, rows: int) -> tuple[Array, Array]:
+        size = self.orders.noise_states + 1
+        return np.zeros((size, rows)), np.zeros((size, size))

@@ -1,0 +1,222 @@
+"""One output's polynomial model under a user's options: its prior, focus, orders and delays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._limits import MAX_LAGS, MAX_ORDER
+from regsysid._types import Array, Ints
+from regsysid.data.record import Record
+from regsysid.dynamics.polynomials import Polynomials
+from regsysid.prediction_error.driver import Quadratic
+from regsysid.prediction_error.focus import Prefilter
+from regsysid.prediction_error.polynomial import PolynomialErrors
+from regsysid.prediction_error.polynomial_fit import PolynomialFit
+from regsysid.prediction_error.polynomial_orders import Orders, blank
+from regsysid.prediction_error.regularized import Units, regularize
+from regsysid.regression.penalty import Penalty
+from regsysid.search.criteria import Quality
+from regsysid.search.delay import find_delays
+from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
+from regsysid.search.pilot import Pilot
+from regsysid.search.polynomial import finish, fit_polynomial
+from regsysid.search.polynomial_variants import FocusedFit, from_rest, made_stable
+
+_DEFAULTS = {
+    "na": range(1, 13),
+    "nb": range(1, 13),
+    "nc": range(13),
+    "nd": range(13),
+    "nf": range(1, 13),
+}
+_EACH_INPUT = ("nb", "nf", "nk")
+_DELAY_REACH = 6
+"""How far past the first estimate of a delay the search may go."""
+_LONG_RECORD = 20_000
+"""From this many samples on, a search fits its candidates from two starts each."""
+_STARTING_RIDGE = 0.1
+"""In noise variances. It keeps a start defined until a prior is tuned."""
+
+
+class Estimate(NamedTuple):
+    """A fit, with the penalty on its coefficients in the user's units and what was tuned."""
+
+    fit: PolynomialFit
+    penalty: Penalty | None
+    hyperparameters: dict[str, float]
+
+
+@dataclass
+class Fitter:
+    """Fits models of any orders to one of a record's outputs.
+
+    Attributes:
+        output: Which output, and ``outputs`` of how many: a fixed penalty covers them all.
+    """
+
+    prior: Any = None
+    tuning: str = "evidence"
+    band: Prefilter | None = None
+    output: int = 0
+    outputs: int = 1
+    _latest: tuple[Polynomials, ...] = ()
+
+    def choose(self, record: Record, given: Mapping[str, Any], criterion: str) -> Chosen[Estimate]:
+        """Search the orders that are ranges or None, on a record with one output."""
+        choices, start = _choices(record, given)
+        searching = any(len(values) > 1 for values in choices.values())
+        thorough, inputs = not searching or len(record) < _LONG_RECORD, record.u.shape[1]
+        return search_orders(
+            record,
+            choices,
+            lambda part, named: self.fit(part, _orders(named, inputs), thorough),
+            quality=_quality,
+            errors=_errors_on,
+            criterion=criterion,
+            start=start,
+            moves=_moves(inputs),
+            whole_grid=1 if any(order is None for order in given.values()) else WHOLE_GRID,
+        )
+
+    def fit(self, record: Record, orders: Orders, thorough: bool = True) -> Estimate:
+        """Fit given orders. The latest fit is one of the starts."""
+        fitted = replace(orders, nc=0, nd=0) if self.band else orders
+        places = orders.plant_places if self.band else np.arange(orders.count)
+        pilot = Pilot(record, orders.nk, max(fitted.sizes))
+        fixed = self._share(orders) if isinstance(self.prior, Penalty) else None
+        penalty = _units(record, fitted).inward(_part(fixed, places)) if fixed else None
+        tuned = self.prior is not None and not fixed
+        if tuned:
+            ridge = _STARTING_RIDGE * pilot.variance * np.eye(fitted.count)
+            penalty = Quadratic(ridge, np.zeros(fitted.count))
+        options = {"thorough": thorough, "penalty": penalty, "band": self.band}
+        fit = fit_polynomial(record, fitted, pilot=pilot, starts=self._latest, **options)
+        estimate = Estimate(from_rest(fit), fixed, {})
+        if tuned:
+            estimate = self._tuned(estimate.fit, places, orders.count)
+        fit = made_stable(estimate.fit)
+        if self.band:
+            fit = FocusedFit.about(fit, orders, fixed and _units(record, orders).inward(fixed))
+        self._latest = (fit.system,)
+        return estimate._replace(fit=fit)
+
+    def _tuned(self, fit: PolynomialFit, places: Ints, count: int) -> Estimate:
+        errors, units = fit.errors, _units(fit.errors.record, fit.orders)
+        found = regularize(errors, fit.solution.theta, self.prior, self.tuning, units=units)
+        assert found.penalty is not None
+        matrix, nominal = np.zeros((count, count)), np.zeros(count)
+        matrix[np.ix_(places, places)], nominal[places] = found.penalty.quadratic(len(places))
+        fit = PolynomialFit(errors, finish(errors, found.solution))
+        return Estimate(fit, Penalty(1.0, matrix, nominal), found.hyperparameters)
+
+    def _share(self, orders: Orders) -> Penalty:
+        """This output's part of the fixed penalty."""
+        entries = blank([orders] * self.outputs)[1]
+        places = np.searchsorted(np.sort(np.concatenate(entries)), entries[self.output])
+        matrix, nominal = self.prior.quadratic(orders.count * self.outputs)
+        if np.delete(matrix[places], places, axis=1).any():
+            raise EstimationError(
+                "The penalty ties together parameters of different outputs, which are fitted one "
+                "by one. Set those entries of its matrix to zero, or use rs.state_space."
+            )
+        return _part(Penalty(1.0, matrix, nominal), places)
+
+
+def _part(penalty: Penalty, places: Ints) -> Penalty:
+    return Penalty(1.0, penalty.matrix[np.ix_(places, places)], penalty.nominal[places])
+
+
+def _units(record: Record, orders: Orders) -> Units:
+    scale, y_scale = np.ones(orders.count), float(record.scaling.y_scale[0])
+    for at, u_scale in zip(orders.places["b"], record.scaling.u_scale, strict=True):
+        scale[at] = y_scale / u_scale
+    blocks = {
+        _name(part, i, len(places)): at.stop - at.start
+        for part, places in orders.places.items()
+        for i, at in enumerate(places)
+        if at.stop > at.start
+    }
+    return Units(scale, 0.0, y_scale**2, tuple(blocks.values()), tuple(blocks))
+
+
+def _quality(estimate: Estimate) -> Quality:
+    """The loss over all measured samples, with a parameter for each that doesn't count.
+
+    Initial states count even when they were found to be at rest, or high orders would be cheap.
+    """
+    fit = estimate.fit.plant if isinstance(estimate.fit, FocusedFit) else estimate.fit
+    errors = fit.errors
+    share, samples = errors.rows / errors.samples, float(errors.record.weight.sum())
+    at_rest = errors.at_rest * len(errors.runs) * sum(fit.orders.nf)
+    parameters = fit.flexibility + at_rest + share * (samples - errors.samples)
+    return Quality(fit.solution.loss / (share * samples), parameters, share * samples)
+
+
+def _errors_on(estimate: Estimate, record: Record) -> Array:
+    """The errors on a record whose experiments carry on from the fit's."""
+    fit = estimate.fit.plant if isinstance(estimate.fit, FocusedFit) else estimate.fit
+    band = fit.errors.band
+    longer = PolynomialErrors(record, fit.orders, at_rest=fit.errors.at_rest, band=band)
+    if longer.size != fit.errors.size:
+        raise EstimationError('An experiment is too short to cross-validate. Use criterion="bic".')
+    longer.loss(fit.solution.theta)
+    errors = longer.errors()[:, None]
+    return band(errors, record.bounds) if band else errors
+
+
+def _name(order: str, channel: int, channels: int) -> str:
+    return f"{order}[{channel}]" if channels > 1 else order
+
+
+def _choices(
+    record: Record, given: Mapping[str, Any]
+) -> tuple[dict[str, Sequence[int]], dict[str, int]]:
+    """The values to try for each order, and those that a walk starts from."""
+    choices: dict[str, Sequence[int]] = {}
+    start = {}
+    for order, value in given.items():
+        values = _for_each_input(order, value, record) if order in _EACH_INPUT else [value]
+        unknown = order == "nk" and any(each is None for each in values)
+        first = find_delays(record)[0].tolist() if unknown else [int(order != "nk")] * len(values)
+        for i, each in enumerate(values):
+            default = range(first[i] + _DELAY_REACH) if order == "nk" else _DEFAULTS[order]
+            limit, name = MAX_LAGS if order == "nk" else MAX_ORDER, _name(order, i, len(values))
+            choices[name] = order_choices(
+                name, each, default, least=int(order == "nb"), limit=limit
+            )
+            start[name] = first[i]
+    return choices, start
+
+
+def _for_each_input(order: str, value: Any, record: Record) -> list[Any]:
+    inputs = record.u.shape[1]
+    if not (isinstance(value, list | tuple) or (np.ndim(value) and not isinstance(value, range))):
+        return [value] * inputs
+    if len(value) != inputs:
+        raise EstimationError(
+            f"{order} lists {len(value)} values for {inputs} input{'s' * (inputs > 1)}. Give one "
+            "number, one for each input, or a range to search."
+        )
+    return list(value)
+
+
+def _orders(named: Mapping[str, int], inputs: int) -> Orders:
+    nb, nf, nk = (
+        tuple(named.get(_name(order, i, inputs), 0) for i in range(inputs)) for order in _EACH_INPUT
+    )
+    return Orders(named.get("na", 0), nb, named.get("nc", 0), named.get("nd", 0), nf, nk)
+
+
+def _moves(inputs: int) -> list[dict[str, int]]:
+    """Orders that tend to rise together, and delays that trade against B's length."""
+    names = [[_name(order, i, inputs) for order in _EACH_INPUT] for i in range(inputs)]
+    return [
+        {"na": 1, "nc": 1, **{nb: 1 for nb, _, _ in names}},
+        *({nb: 1, nf: 1} for nb, nf, _ in names),
+        {"nc": 1, "nd": 1},
+        *({nb: -1, nk: 1} for nb, _, nk in names),
+        *({nb: -1, nf: 1} for nb, nf, _ in names),
+    ]

@@ -1,0 +1,95 @@
+"""Further fits that start from a polynomial model's: at rest, stable, or with a noise model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from regsysid._types import Array
+from regsysid.prediction_error.driver import Quadratic, gauss_newton
+from regsysid.prediction_error.filters import is_stable
+from regsysid.prediction_error.polynomial import PolynomialErrors
+from regsysid.prediction_error.polynomial_fit import PolynomialFit
+from regsysid.prediction_error.polynomial_orders import Orders
+from regsysid.prediction_error.stability import slide, stabilized
+from regsysid.search.feedback import has_feedback
+from regsysid.search.polynomial import finish
+
+_LEVEL = 1e-3
+"""How often a plant that was at rest is taken not to be."""
+_REACH = {False: 15.0, True: 1.0}
+"""By how many standard deviations an estimate may move to be stable, without and with feedback."""
+
+
+def from_rest(fit: PolynomialFit) -> PolynomialFit:
+    """The fit with the plant at rest before the record, unless the data speak against that.
+
+    A step test says little about its start but that it was steady, and an unknown state would
+    leave the gain open.
+    """
+    errors, solution = fit.errors, fit.solution
+    record, orders = errors.record, errors.orders
+    firsts = record.u[record.bounds[:-1]]
+    if not any(orders.nf) or (firsts != (firsts[0] if record.offset else 0)).any():
+        return fit
+    still = PolynomialErrors(record, orders, at_rest=True, band=errors.band)
+    saved = errors.size - still.size + still.rows - errors.rows
+    allowed = solution.objective + chdtri(saved, _LEVEL) * solution.noise_variance()
+    theta = np.zeros(still.size)
+    theta[: orders.count] = solution.theta[: orders.count]
+    first = gauss_newton(still, theta, penalty=solution.penalty, iterations=2)
+    if first.objective > 2 * allowed:
+        return fit
+    found = finish(still, first)
+    if found.objective > allowed:
+        return fit
+    return PolynomialFit(still, replace(found, iterations=solution.iterations + found.iterations))
+
+
+def made_stable(fit: PolynomialFit) -> PolynomialFit:
+    """An ARMAX fit with a stable A, unless the data call for an unstable one."""
+    errors, solution, orders = fit.errors, fit.solution, fit.orders
+    a, at = orders.monic(solution.theta, "a"), orders.places["a"][0]
+    if is_stable(a):
+        return fit
+    theta = solution.theta.copy()
+    theta[at] = stabilized(a)[1:]
+    start = gauss_newton(errors, theta, penalty=solution.penalty, iterations=0)
+    found = slide(errors, start, [at, *errors.denominators], iterations=100)
+    allowed = _REACH[has_feedback(errors.record)] ** 2 * solution.noise_variance()
+    if found.objective > solution.objective + allowed:
+        return fit
+    return PolynomialFit(errors, replace(found, iterations=solution.iterations + found.iterations))
+
+
+@dataclass(frozen=True)
+class FocusedFit(PolynomialFit):
+    """A plant that was fitted in a band, with the offset and noise model that suit it best."""
+
+    plant: PolynomialFit
+
+    @classmethod
+    def about(cls, plant: PolynomialFit, orders: Orders, penalty: Quadratic | None) -> "FocusedFit":
+        """Hold the plant, and fit the rest of a model of these orders to the unfiltered errors."""
+        errors = PolynomialErrors(plant.errors.record, orders, at_rest=plant.errors.at_rest)
+        white, high = np.zeros(errors.size), np.full(errors.size, np.inf)
+        low, held = -high, orders.plant_places
+        white[held] = low[held] = high[held] = plant.coefficients
+        # With C = A the noise is white at the output, and with C = 1 it is white in the equation.
+        output, shared = white.copy(), min(orders.na, orders.nc)
+        output[orders.places["c"][0]][:shared] = stabilized(np.append(1.0, white[:shared]))[1:]
+        found = [
+            gauss_newton(errors, start, penalty=penalty, bounds=(low, high))
+            for start in ([white, output] if shared else [white])
+        ]
+        best = min(found, key=lambda solution: solution.objective)
+        own = plant.solution
+        return cls(errors, replace(best, converged=own.converged, iterations=own.iterations), plant)
+
+    @cached_property
+    def factor(self) -> Array:
+        noise = self.solution.covariance_factor(self.orders.count)
+        plant = np.zeros((len(noise), self.plant.factor.shape[1]))
+        plant[self.orders.plant_places], noise[self.orders.plant_places] = self.plant.factor, 0.0
+        return np.linalg.qr(np.hstack([plant, noise]).T, mode="r").T
