@@ -30,17 +30,17 @@ def number(value: float, digits: int = 4) -> str:
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     rounded = float(f"{value:.{digits}g}") + 0.0
-    return f"{rounded:.0f}" if 1000 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
+    return f"{rounded:.0f}" if 10 ** (digits - 1) <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
 
 
 def uncertain(value: float, std: float | None = None, unit: str = "") -> str:
-    """Such as "0.603 ± 0.012 °C": the deviation to two digits, and the value to the same place."""
+    """Such as "0.603 ± 0.012 °C": the value to the last place of the rounded deviation."""
     if std is None or not math.isfinite(value) or not std > 1e-7 * abs(value):
         text = number(value)
     elif math.isinf(std):
         text = f"{number(value)} ± ∞"
     elif 1e-5 < std < 1e6:
-        places = 1 - math.floor(math.log10(std))
+        places = -math.floor(math.log10(std / 3))  # two digits if it starts with 1 or 2
         text = " ± ".join(f"{round(x, places) + 0.0:.{max(places, 0)}f}" for x in (value, std))
     else:
         digits = 2 + math.floor(math.log10(max(abs(value) / std, 1)))
@@ -121,6 +121,11 @@ def percent(fit: float) -> str:
     if fit < -999:
         return "diverges"
     return f"{fit:.{2 if fit > 99 else 1}f} %"
+
+
+def spoken(name: str, role: str) -> str:
+    """A channel's name in a sentence, where a bare column number would read as a figure."""
+    return f"{role} {name}" if name.isdigit() else name
 
 
 def per(above: str, below: str) -> str:

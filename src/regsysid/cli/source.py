@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import regsysid as rs
 
-_FILE_OPTIONS = (
+_READING = (
     "time",
     "dt",
     "time_unit",
@@ -36,7 +36,7 @@ class Source:
         return cls(
             arguments.get("inputs") or None,
             arguments.get("outputs") or None,
-            {name: arguments[name] for name in _FILE_OPTIONS},
+            {name: arguments[name] for name in _READING},
             arguments.get("start"),
             arguments.get("stop"),
             arguments.get("decimate", 1),

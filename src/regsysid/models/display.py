@@ -60,8 +60,8 @@ def describe_linear(model: LinearModel) -> Description:
     """A linear model in the form in which it was estimated."""
     system, report = model.system, model.report
     title = f"{report.method[:1].upper()}{report.method[1:]} model"
-    if report.orders:
-        title += f" ({cell(report.orders)})"
+    if orders := {name: n for name, n in report.orders.items() if np.size(n) <= 4}:
+        title += f" ({cell(orders)})"
     if isinstance(system, Polynomials):
         return Description(title, _polynomial_lines(system))
     return Description(title, _state_space_lines(model.innovations_form))

@@ -7,7 +7,7 @@ import numpy as np
 
 from regsysid._charts import Z95, Chart, Panel, Series, band, labelled
 from regsysid._errors import EstimationError
-from regsysid._text import per
+from regsysid._text import per, spoken
 from regsysid._types import Array, Complex
 from regsysid.data.signals import Signals
 
@@ -55,10 +55,13 @@ def bode_chart(response: "FrequencyResponse", spectrum: Any = None) -> Chart:
             turned = near + (np.angle(value, deg=True) - near + 180) % 360 - 180
             above.insert(0, Series(at, np.abs(value), "From the spectra", "points", measured=True))
             below.insert(0, Series(at, turned, "From the spectra", "points", measured=True))
+        # Where the phase is unknown it winds on by whole turns, which would flatten the rest.
+        known = np.r_[angle[0], angle[doubt < 30]]
+        shown = (known.min() - 45, known.max() + 45) if np.isfinite(known).all() else None
         per_time = "rad/s" if signals.time_unit == "s" else "rad/sample"
         x_label = labelled("Frequency", per_time) * (i == len(signals.outputs) - 1)
         rows[2 * i].append(Panel(above, "", labelled("Gain", unit), title, log_x=True, log_y=True))
-        rows[2 * i + 1].append(Panel(below, x_label, "Phase (°)", log_x=True))
+        rows[2 * i + 1].append(Panel(below, x_label, "Phase (°)", log_x=True, y_limits=shown))
     dots = " The dots come from the data's spectra, without a model." * (spectrum is not None)
     return Chart(f"Frequency response{_of(response.noise)}", rows, _BAND + dots)
 
@@ -86,7 +89,12 @@ def _channels(signals: Signals) -> Iterator[tuple[int, int, str, str]]:
     """Each pair's output and input index, its title, and the unit of its gain."""
     for i, j in np.ndindex(len(signals.outputs), len(signals.inputs)):
         unit = per(signals.output_units[i], signals.input_units[j])
-        yield i, j, f"{signals.inputs[j]} → {signals.outputs[i]}", unit
+        yield (
+            i,
+            j,
+            f"{spoken(signals.inputs[j], 'input')} → {spoken(signals.outputs[i], 'output')}",
+            unit,
+        )
 
 
 def _by_channel(values: Any, signals: Signals) -> Any:

@@ -74,11 +74,9 @@ class Assessment:
     def data_notes(self) -> list[str]:
         """What was done to the record on its way to the estimator, and to the scores."""
         notes = [*self.notes, *self.data.notes]
-        if self.evidence.wild:
-            notes.append(
-                f"Wild samples, left out of the fit and the scores: {self.evidence.wild:,}."
-            )
-        return notes or ["The record was used as it came."]
+        if wild := len(self.model.report.outliers):
+            notes.append(f"Wild samples, left out of the fit and the scores: {wild:,}.")
+        return notes or ["Nothing had to be mended on reading it."]
 
     @property
     def fit_notes(self) -> list[str]:

@@ -29,7 +29,6 @@ class Evidence:
         linear: The model or, of a nonlinear one, its linearization if it has one.
         step: The step response of ``linear``.
         channels: The figures read off it.
-        wild: How many wild samples were left out of the scores.
     """
 
     model: "rs.Model"
@@ -40,7 +39,6 @@ class Evidence:
     linear: "rs.LinearModel | None"
     step: "rs.Response | None"
     channels: list[Channel]
-    wild: int
 
     @property
     def main(self) -> "rs.Comparison":
@@ -83,8 +81,7 @@ def gather(
         linear = _linear(model)
     step = linear.step() if linear else None
     found = channels(linear, step) if linear and step else []
-    wild = len(model.report.outliers)
-    return Evidence(model, fitted, held_back, tuple(others), residuals, linear, step, found, wild)
+    return Evidence(model, fitted, held_back, tuple(others), residuals, linear, step, found)
 
 
 def why_not_free_run(model: "rs.Model") -> str:

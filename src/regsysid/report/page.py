@@ -9,7 +9,7 @@ import numpy as np
 import regsysid as rs
 from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
 from regsysid._page.rendering import render_page
-from regsysid._text import Table, cell, number, percent
+from regsysid._text import Table, cell, number, percent, spoken
 from regsysid.report.evidence import Evidence, quietly
 from regsysid.report.snippets import snippets
 
@@ -30,6 +30,8 @@ def render(assessment: "Assessment") -> str:
     return render_page(
         Path(__file__).with_name("report.html"),
         assessment=assessment,
+        inputs=", ".join(spoken(name, "input") for name in model.inputs),
+        outputs=", ".join(spoken(name, "output") for name in model.outputs),
         verdict=assessment.verdict,
         evidence=evidence,
         description=model.describe(),
@@ -51,14 +53,14 @@ def render(assessment: "Assessment") -> str:
 def _cards(evidence: Evidence) -> list[tuple[str, str, str]]:
     """The figures in large type, each between its name and a remark."""
     main, cards = evidence.main, []
-    several, label = len(main.data.outputs) > 1, f"{main.kind}, {main.samples[0]} samples"
+    several, label = len(main.data.outputs) > 1, f"{main.kind}, {main.samples[0]}"
     for i, (name, unit) in enumerate(
         zip(main.data.outputs, main.data.signals.output_units, strict=True)
     ):
         what, value = "Fit", percent(main.fit[0, i])
         if not evidence.held_back:
             what, value = "RMSE", f"{number(main.rmse[0, i], 3)} {unit}"
-        cards.append((f"{what} of {name}" if several else what, value, label.replace("d b", "d-b")))
+        cards.append((f"{what} of {spoken(name, 'output')}" if several else what, value, label))
     if len(evidence.channels) == 1:
         (channel,) = evidence.channels
         settles = f"; settles in {number(channel.settling_time, 2)} {channel.time_unit}"
@@ -83,9 +85,9 @@ def _figure_tables(evidence: Evidence) -> dict[str, Table]:
     texts = np.reshape([channel.texts() for channel in evidence.channels], (len(outputs), -1))
     return {
         figure: Table(
-            ("", *(f"from {name}" for name in inputs)),
+            ("", *(f"from {spoken(name, 'input')}" for name in inputs)),
             [
-                (f"to {name}", *(t[figure] for t in row))
+                (f"to {spoken(name, 'output')}", *(t[figure] for t in row))
                 for name, row in zip(outputs, texts, strict=True)
             ],
         )

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 import regsysid as rs
-from regsysid._text import number, percent, uncertain
+from regsysid._text import number, percent, spoken, uncertain
 from regsysid._types import Array
 from regsysid.report.evidence import Evidence, why_not_free_run
 
-GOOD, FAIR = 80.0, 50.0
+GOOD, FAIR = 80.0, 40.0
 """Mean held-back fits, in percent."""
 VAGUE = 0.1
 """A gain whose deviation is more than this share of it calls for more data."""
@@ -98,7 +98,7 @@ def _fitted_text(evidence: Evidence, reason: str) -> str:
     units = main.data.signals.output_units
     errors = [
         f"{number(rmse, 3)} {unit}".rstrip() + f" in {name}"
-        for name, rmse, unit in zip(main.data.outputs, main.rmse[0], units, strict=True)
+        for name, rmse, unit in zip(_outputs(main), main.rmse[0], units, strict=True)
     ]
     return (
         f"It was fitted on all the samples and is not validated: {reason}. On those fitted "
@@ -109,8 +109,12 @@ def _fitted_text(evidence: Evidence, reason: str) -> str:
 def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
     tests, model = evidence.residuals, evidence.model
     linear = isinstance(model, rs.LinearModel)
-    largest = np.abs(tests.cross_correlation[tests.lags >= 0]).max(axis=(0, 2))
-    missed = [model.outputs[i] for i in np.flatnonzero(~tests.independent & (largest > WEAK))]
+    # A controller ties the input to the error of the same sample, whatever the model.
+    first = 1 if model.report.findings.get("feedback") else 0
+    largest = np.abs(tests.cross_correlation[tests.lags >= first]).max(axis=(0, 2))
+    missed = [
+        _outputs(evidence.main)[i] for i in np.flatnonzero(~tests.independent & (largest > WEAK))
+    ]
     if linear and model.report.findings.get("nonlinearity"):
         yield "The record shows signs of nonlinearity. Try a nonlinear model (--nonlinear)."
     elif missed:
@@ -140,10 +144,10 @@ def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
         )
     doubts = [c.gain_std / abs(c.gain) for c in clear if c.gain and math.isfinite(c.gain)]
     if doubts and (doubt := float(np.median(doubts))) > VAGUE:
-        which = "The gain is" if len(doubts) == 1 else "Half of the gains are"
-        size = f"{100 * doubt:.0f} % or more" if doubt < 1 else "more than their size"
+        which = "The gain" if len(doubts) == 1 else "A typical gain"
+        size = f"{100 * doubt:.0f} %" if doubt < 1 else "more than its size"
         yield (
-            f"{which} uncertain by {size.replace('their', 'its', len(doubts) == 1)}. If the steady "
+            f"{which} is uncertain by {size}. If the steady "
             "state matters, hold the inputs longer. Four times the record halves the doubt."
         )
     settling = max((c.settling_time for c in clear if c.settling_time > 0), default=0.0)
@@ -156,7 +160,7 @@ def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
 
 
 def _fits(score: "rs.Comparison") -> str:
-    fits, names = score.fit[0], score.data.outputs
+    fits, names = score.fit[0], _outputs(score)
     if not (fits > -999).any():
         return "no better than a constant, by far"
     if len(names) == 1:
@@ -182,12 +186,16 @@ def _ranges(data: "rs.Data") -> str:
     edges = zip(np.nanmin(u, axis=0), np.nanmax(u, axis=0), strict=True)
     return _listed(
         [
-            f"{name} from {number(low)} to {number(high)} {unit}".rstrip()
+            f"{spoken(name, 'input')} from {number(low)} to {number(high)} {unit}".rstrip()
             for name, unit, (low, high) in zip(
                 data.inputs, data.signals.input_units, edges, strict=True
             )
         ]
     )
+
+
+def _outputs(score: "rs.Comparison") -> list[str]:
+    return [spoken(name, "output") for name in score.data.outputs]
 
 
 def _mean(values: Array) -> float:

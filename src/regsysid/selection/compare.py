@@ -9,7 +9,7 @@ import numpy as np
 
 from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
 from regsysid._errors import DataError, EstimationError
-from regsysid._text import Table, escaped, percent
+from regsysid._text import Table, escaped, percent, spoken
 from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.fingerprint import fitted_share
@@ -84,9 +84,9 @@ class Comparison:
             series += [Series(time, y[:, i], n) for n, y in zip(self.names, runs, strict=True)]
             x_label = labelled("Time", signals.time_unit) * (i == len(self.data.outputs) - 1)
             title = "Fit " + ", ".join(map(percent, self.fit[:, i]))
-            rows.append([Panel(series, x_label, labelled(name, unit), title)])
+            rows.append([Panel(series, x_label, labelled(spoken(name, "output"), unit), title)])
         samples = ", ".join(dict.fromkeys(self.samples))
-        return Chart(f"{self.kind.capitalize()}; samples {samples}", rows, self.state)
+        return Chart(f"{self.kind.capitalize()} (samples: {samples})", rows, self.state)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the chart with Matplotlib, and return the figure."""

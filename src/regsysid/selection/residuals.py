@@ -9,7 +9,7 @@ from scipy.special import chdtrc, ndtr
 
 from regsysid._charts import Chart, Panel, Series
 from regsysid._errors import EstimationError
-from regsysid._text import Table, escaped, number
+from regsysid._text import Table, escaped, number, spoken
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Mask
 from regsysid.data.data import Data
@@ -90,10 +90,12 @@ class Residuals:
         ahead, rows = self.lags > 0, []
         for i, output in enumerate(self.signals.outputs):
             r, std = self.autocorrelation[ahead, i], 1 / np.sqrt(self.samples[i])
-            row = [_panel(f"Error of {output}", self.lags[ahead], r, std)]
+            row = [_panel(f"Error of {spoken(output, 'output')}", self.lags[ahead], r, std)]
             for j, name in enumerate(self.signals.inputs):
                 r = self.cross_correlation[:, i, j]
-                row.append(_panel(f"… with {name}", self.lags, r, self.cross_std[i, j]))
+                row.append(
+                    _panel(f"… with {spoken(name, 'input')}", self.lags, r, self.cross_std[i, j])
+                )
             rows.append(row)
         caption = f"By chance, 99 % of the correlations lie in the shaded band. {_READING}"
         return Chart("Correlations of the one-step errors", rows, caption)
