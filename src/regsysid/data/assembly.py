@@ -87,7 +87,7 @@ def on_grid(
                 return clock, [Stretch(p.time * dt / step, p.values) for p in parts], dt
         table.notes[kept:] = [f"Took the rows as {dt:g} s apart, and set {clock.name!r} aside."]
     dt = dt or _stated_interval(table, columns)
-    return None, [Stretch((dt or 1.0) * np.arange(len(values)), values)], dt
+    return None, [Stretch((dt or 1.0) * np.arange(len(values), dtype=np.float64), values)], dt
 
 
 def _by_clock(

@@ -18,14 +18,13 @@ BLANK = (
 )
 """A cell that stands for a missing value."""
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNIT = r"(?:[^\W\d_]|[%°℃‰])[^\s,;|:=]{0,11}"
-VALUE = (
-    rf"(?i)^(?:\(?[-+−–]?[.,]?\d(?:\d|[.,'’]\d|\s\d{{3}})*[.,]?(?:[ed][-+−]?\d+)?[-)]?\s?(?:{_UNIT})?"
-    rf"|(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}})"
-    r"(?:(?:[T_ ]+|, )\d\d?:[\d:.]+(?:,\d+)?\s?(?:[ap]m)?\s?(?:[a-z]{1,4}|[-+][\d:]+)?)?"
-    r"|(?:\d+ days?,? )?\d+:\d\d[\d:.]*(?:,\d+)?\s?(?:[ap]m)?|true|false|on|off)$"
-)
+_DIGITS = r"\(?[-+−–]?[.,]?\d(?:\d|[.,'’]\d|\s\d{3})*[.,]?(?:[ed][-+−]?\d+)?[-)]?"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = rf"\d{{1,4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}|\d{{8}}(?:[-_ ]\d{{6}})?"
+_CLOCK = r"\d+:\d\d[\d:.]*(?:,\d+)?\s?(?:[ap]m)?"
+_DATE = rf"(?:[a-z]+,? )?(?:{_DAY})(?:(?:[T_ ]+|, ){_CLOCK}\s?(?:[a-z]{{1,4}}|[-+][\d:]+)?)?"
+VALUE = rf"(?i)^(?:{_DIGITS}\s?(?:{_UNIT})?|{_DATE}|(?:\d+ days?,? )?{_CLOCK}|true|false|on|off)$"
 """A cell that looks like a number, a date or a time. It serves to tell data from headers."""
 
 _NUMBER = re.compile(
@@ -39,7 +38,7 @@ _SAMPLE = 1000
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time."""
-    return re.match(VALUE, cell) is not None
+    return re.match(VALUE, _plain(cell)) is not None
 
 
 def is_text(cell: str) -> bool:
@@ -84,12 +83,13 @@ def _parsed(table: Table, column: Column) -> tuple[Array, str]:
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
     odd = cells.filter(values.is_null()).drop_nulls().unique(maintain_order=True).to_list()
-    parsed, units = [], {}
+    parsed, first = [], ""
     for cell in odd:
         try:
             value, unit = _parse(cell, marks)
-            if unit and units.setdefault("first", unit) != unit:
-                raise ValueError(f"but earlier cells are in {units['first']}. Use one unit.")
+            first = first or unit
+            if unit not in ("", first):
+                raise ValueError(f"but earlier cells are in {first}. Use one unit.")
         except ValueError as error:
             place = table.place(int((cells == cell).arg_true()[0]))
             raise DataError(
@@ -99,7 +99,7 @@ def _parsed(table: Table, column: Column) -> tuple[Array, str]:
     if odd:
         rest = cells.replace_strict(odd, parsed, default=None, return_dtype=pl.Float64)
         values = values.fill_null(rest)
-    return values.to_numpy(writable=True), units.get("first", column.unit)
+    return values.to_numpy(writable=True), first or column.unit
 
 
 def _parse(cell: str, marks: set[str]) -> tuple[float, str]:

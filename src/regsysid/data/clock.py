@@ -27,39 +27,21 @@ SECONDS = {
 }
 """The seconds in each unit of time."""
 
-_TIME_WORDS = set(
-    [
-        "time",
-        "times",
-        "timestamp",
-        "timestamps",
-        "datetime",
-        "date",
-        "stamp",
-        "elapsed",
-        "epoch",
+_TIME_WORDS = {
+    *("time", "times", "timestamp", "timestamps", "datetime", "date", "stamp", "elapsed", "epoch"),
+    *(
         "clock",
         "uptime",
         "runtime",
         "tout",
+        "xaxis",
+        "xvalue",
         "zeit",
         "zeitstempel",
-        "uhrzeit",
-        "datum",
-        "tempo",
-        "tiempo",
-        "fecha",
-        "temps",
-        "tijd",
-        "tid",
-        "czas",
-        "aika",
-        "время",
-        "时间",
-        "時間",
-        "xaxis",
-    ]
-)
+    ),
+    *("uhrzeit", "datum"),
+    *("tempo", "tiempo", "fecha", "temps", "tijd", "tid", "czas", "aika", "время", "时间", "時間"),
+}
 _EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 
 
@@ -72,7 +54,7 @@ def find_clock(table: Table, signals: list[Column]) -> Column | None:
     for place, column in enumerate(table.columns):
         dated = kind_of(column) is not None
         if column not in signals and (dated or _counts_time(table, column, place)):
-            distinct = column.values.head(1000).n_unique() / min(len(column.values), 1000)
+            distinct = column.values.head(1000).n_unique() / (len(column.values.head(1000)) or 1)
             sure = dated or _stated_unit(column) in SECONDS
             ranked.append(((round(distinct, 1), sure, -place), column))
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
@@ -98,19 +80,19 @@ def _counts_time(table: Table, column: Column, place: int) -> bool:
     hinted = key(column.unit) in SECONDS or (
         bool(words) and words[0] in ("t", "ts", *SECONDS) and set(words[1:]) <= set(SECONDS)
     )
+    plain = named and set(words) <= _TIME_WORDS | set(SECONDS)
     if not (named or hinted or (place == 0 and not table.headed)):
         return False
     try:
         values = numbers(table, column)[0]
     except DataError:
-        return named and place == 0  # Reading it will say what is wrong.
+        return plain or (named and place == 0)  # Reading it will say what is wrong.
     steps = np.diff(values[np.isfinite(values)])
     moves = steps[steps != 0]
     if len(moves) < 2:
         return named and len(values) == len(moves) + 1 > 1
     if named:
-        # A time column may be in any order, but unlike a "cycle time" it doesn't dwell.
-        plain = set(words) <= _TIME_WORDS | set(SECONDS)
+        # "Time" may be in any order. A "cycle time" is a measurement, unless it runs one way.
         return bool(plain or abs(np.mean(np.sign(moves))) > 0.8)
     usual = np.median(moves)
     even = np.mean(abs(steps - usual) <= 0.5 * abs(usual)) > 0.9

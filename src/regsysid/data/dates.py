@@ -47,7 +47,8 @@ def kind_of(column: Column) -> str | None:
         return (
             "date" if dtype in (pl.Date, pl.Datetime) else "clock" if dtype.is_temporal() else None
         )
-    cells = [_tidy_text(cell) for cell in sample(column.values, 20) if not re.match(BLANK, cell)]
+    cells = _tidied(column, pl.Series(sample(column.values, 20), dtype=pl.String)).to_list()
+    cells = [cell for cell in cells if not re.match(BLANK, cell)]
     for kind, pattern in (("date", _DATE), ("clock", _TIME)):
         if 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells):
             return kind
@@ -65,7 +66,8 @@ def clock_seconds(table: Table, column: Column, unit: str) -> Array:
     days, first, second, third = (parts[k].cast(pl.Float64).to_numpy() for k in "1234")
     fraction = ("0." + parts["5"]).cast(pl.Float64).fill_null(0).to_numpy()
     half = parts["6"].str.to_lowercase()
-    first = np.where(half.is_null(), first, first % 12 + 12 * (half == "pm").fill_null(False))
+    afternoon = (half == "pm").fill_null(False).to_numpy()
+    first = np.where(half.is_null().to_numpy(), first, first % 12 + 12 * afternoon)
     if np.isnan(third).all() and half.is_null().all():
         if fraction.any() or unit in ("s", "mm:ss", "m:s"):
             return 60 * first + second + fraction
@@ -88,9 +90,9 @@ def moments(table: Table, column: Column, order: str | None, within_day: Array |
     """
     if column.values.dtype != pl.String:
         return _moments(column.values, within_day)
-    cells = column.values.str.replace(r"(:\d\d:\d\d)[,:](\d)", "${1}.${2}")
-    # The likelier orders are often the same format, as for ISO dates.
+    cells = _tidied(column, column.values)
     first = next((cell for cell in cells.head(1000) if cell and _DATE.fullmatch(cell)), "")
+    # Orders that give one format, as all do for an ISO date, are one reading.
     orders = {_format(first, each): each for each in reversed([order] if order else ORDERS)}
     readings = {each: _parse(cells, each) for each in reversed(orders.values())}
     fewest = min(readings.values(), key=pl.Series.null_count)
@@ -116,13 +118,23 @@ def without_clock_changes(dates: Moments, notes: list[str]) -> Array:
         when = np.datetime64(round(dates.origin + dates.seconds[k] + usual), "s").item()
         if when.weekday() == 6 and when.hour <= 4 and when.month in (3, 4, 9, 10, 11):
             shifts[k + 1] = HOUR if steps[k] < usual else -HOUR
-    if changes := np.count_nonzero(shifts):
+    if changes := int(np.count_nonzero(shifts)):
         notes.append(f"Undid {counted(changes, 'clock change')} of one hour, for daylight saving.")
     return dates.seconds + np.cumsum(shifts)
 
 
-def _tidy_text(cell: str) -> str:
-    return re.sub(r"(:\d\d:\d\d)[,:](\d)", r"\1.\2", cell)
+def _tidied(column: Column, cells: pl.Series) -> pl.Series:
+    """The cells with a point before fractions of a second, and 20240131T120000 spelled out."""
+    day = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)"
+    spellings = {
+        r"(:\d\d:\d\d)[,:](\d)": "${1}.${2}",
+        day + r"[-T_ ]?([0-2]\d):?([0-5]\d):?([0-5]\d)\b": "${1}-${2}-${3} ${4}:${5}:${6}",
+        **({day + "$": "${1}-${2}-${3}"} if "date" in column.name.lower() else {}),
+    }
+    for pattern, spelling in spellings.items():
+        if cells.str.contains(pattern).any():
+            cells = cells.str.replace(pattern, spelling)
+    return cells
 
 
 def _moments(dates: pl.Series, within_day: Array | float) -> Moments:
@@ -135,9 +147,8 @@ def _moments(dates: pl.Series, within_day: Array | float) -> Moments:
 
 def _parse(cells: pl.Series, order: str) -> pl.Series:
     """Parse by the format of the first cell, and what is left by the format of its first."""
-    dates, tried = None, set()
-    left = cells
-    while formats := {_format(cell, order) for cell in left.head(100).drop_nulls()} - tried - {""}:
+    dates, left, tried = None, cells, {""}
+    while formats := {_format(cell, order) for cell in left.head(100).drop_nulls()} - tried:
         for form in sorted(formats):
             parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
             dates = parsed if dates is None else dates.fill_null(parsed.cast(dates.dtype))

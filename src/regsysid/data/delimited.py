@@ -6,36 +6,34 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import charset_normalizer
 import polars as pl
+from bs4.dammit import UnicodeDammit
 
 from regsysid._errors import DataError
 from regsysid.data.cells import is_text, is_value
 from regsysid.data.layout import COMMENT, HEAD, tabulate
 from regsysid.data.table import Table
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-"""A file of numbers has too few letters to tell more encodings apart."""
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+"""Tried in turn without a byte-order mark. A file of numbers has too few letters to guess from."""
 
+_TALLEST = 8
+"""The lines that a quoted cell may span. One that spans more has swallowed rows of data."""
 _SPACED = r'"[^"]*"|(?:^[#%]+ *)?\S+(?: [(\[][^\d)\]][^)\]]*[)\]])?'
 """A cell between spaces, with a comment's marker before it and a unit after it."""
 
 
 def read_delimited(path: Path, decimal: str | None, encoding: str | None) -> Table:
     """The table in a text file."""
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10
-    ).best()
-    if decoded is None:
-        raise DataError(f"{path.name} is not text in the encoding {encoding!r}. Name another.")
-    text = str(decoded)
+    given = [encoding] if encoding else []
+    text = UnicodeDammit(path.read_bytes(), given, user_encodings=ENCODINGS).unicode_markup or ""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     separator = _separator(_some_lines(text))
     try:
         rows = _rows(text, separator)
     except csv.Error:
-        raise DataError(f"{path.name} has a quotation mark that is never closed.") from None
+        raise DataError(f"{path.name} has a stray quotation mark. Remove or close it.") from None
     return tabulate(path.name, rows, decimal, separator)
 
 
@@ -55,8 +53,9 @@ def _separator(lines: list[str]) -> str:
     (values, texts, even), (spaced_values, spaced_texts, spaced_even) = counts[best], counts[" "]
     if not values:
         return " " if spaced_values else ""
-    better = (spaced_values, spaced_even) > (values, even) and spaced_texts <= texts
-    return " " if better else best
+    cleaner = spaced_values > values and spaced_texts < texts
+    aligned = (spaced_values, spaced_texts) == (values, texts) and spaced_even > even
+    return " " if cleaner or aligned else best
 
 
 def _is_one_column(lines: list[str]) -> bool:
@@ -73,7 +72,9 @@ def _count(lines: list[str], separator: str) -> tuple[int, int, int]:
     rows = [row for line in lines if len(row := _split(line, separator)) > 1]
     if 2 * len(rows) < len(lines) or not rows:
         return 0, 0, 0
-    cells = [cell.strip() for row in rows for cell in row]
+    # Here "5 200" is more likely the halves of two numbers than five thousand two hundred.
+    rows = [[re.sub(r"^\d+ \d{3}$", "text", cell.strip(' \t"')) for cell in row] for row in rows]
+    cells = [cell for row in rows if any(map(is_value, row)) for cell in row]
     even = max(Counter(map(len, rows)).values())
     return sum(map(is_value, cells)), sum(map(is_text, cells)), even
 
@@ -107,8 +108,8 @@ def _quoted_rows(text: str, separator: str) -> pl.DataFrame:
     for row in reader:
         rows.append("\x1f".join(row))
         lines.append(reader.line_num + 1)
-    if rows and rows[-1].count("\n") > 2 and rows[-1].endswith("\n"):
-        raise csv.Error
+        if lines[-1] - lines[-2] > _TALLEST:
+            raise csv.Error
     frame = pl.DataFrame({"line": lines[:-1], "cells": rows}, {"line": pl.UInt32, "cells": str})
     return frame.with_columns(pl.col("cells").str.split("\x1f"))
 

@@ -13,11 +13,12 @@ from regsysid.data.table import Column, Table
 
 def is_frame(source: Any) -> bool:
     """Whether something is a table with named columns."""
-    return isinstance(source, Mapping) or hasattr(source, "columns")
+    return isinstance(source, Mapping | pl.LazyFrame) or hasattr(source, "columns")
 
 
-def frame_table(frame: Any, source: str = "The dataframe", decimal: str | None = None) -> Table:
+def frame_table(frame: Any, source: str = "Dataframe", decimal: str | None = None) -> Table:
     """The columns of a mapping, or of a pandas, Polars or Arrow table, and a pandas time index."""
+    frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     if hasattr(frame, "items"):
         items = list(frame.items())
     else:
@@ -27,7 +28,7 @@ def frame_table(frame: Any, source: str = "The dataframe", decimal: str | None =
     if index is not None and (kind in ("M", "m") or index.name is not None):
         items.append(("Time" if index.name is None else index.name, index))
     if not items:
-        raise DataError(f"{source} has no columns.")
+        raise DataError(f"There are no columns in {source}.")
     columns = tuple(Column.titled(str(name), _series(name, values)) for name, values in items)
     return Table(source, columns, decimal=decimal)
 

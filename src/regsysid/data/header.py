@@ -54,8 +54,8 @@ def _header_rows(
     width = len(cells)
     plain = [row for row in above if not re.match(comment, row[0])]
     commented = [_uncommented(row, values) for row in above if re.match(comment, row[0])]
-    if plain and len(plain[-1]) == width - 1 and cells[0].head(3).to_list() == ["1", "2", "3"]:
-        plain[-1] = ["", *plain[-1]]  # R leaves its row numbers without a name.
+    if plain and len(plain[-1]) == width - 1 and _lacks_first_name(cells):
+        plain[-1] = ["", *plain[-1]]
     found = []
     for rows in (plain, commented):
         rows = [[*row, *[""] * width][:width] for row in rows if len(row) > values[-1]]
@@ -63,6 +63,12 @@ def _header_rows(
     if found[0] and found[1] and _is_units(found[0][0], values):
         return found[1][-1:] + found[0]
     return found[0] or found[1]
+
+
+def _lacks_first_name(cells: list[pl.Series]) -> bool:
+    """Whether the first column is R's row numbers, or a date that a space parts from its time."""
+    counts = cells[0].head(3).to_list() == ["1", "2", "3"]
+    return counts or bool(re.match(r"\d+[-/.]\d+[-/.]\d+ \d+:", f"{cells[0][0]} {cells[1][0]}"))
 
 
 def _speaks(row: list[str], values: tuple[int, ...]) -> bool:

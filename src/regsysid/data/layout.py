@@ -22,6 +22,10 @@ _SPACE = ' \t\n\xa0\ufeff\0\x1a"'
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|min(imum)?|max(imum)?|std|count):?", re.I
 )
+_REMARK = re.compile(
+    r"(?:(?:about|approx|ca|over|under)\.? ?|[<>~≈≤≥=] ?)-?[\d.,]+.*|[\d.,]+[?*].*"
+)
+_COMMAS = "If commas both part columns and mark decimals, save the file again with semicolons."
 _ROWS = 200
 
 
@@ -53,7 +57,13 @@ class _Shape:
         """Whether a row is mostly data. A label with its value, as in "Rate, 100", is not."""
         values, texts = self.tally(row)
         labelled = values == 1 and len(self.values) > 1 and is_text(row[0])
-        return values > texts and not labelled and not re.match(COMMENT, row[0])
+        data = (values > texts and not labelled) or self.is_spoiled(row)
+        return data and not re.match(COMMENT, row[0])
+
+    def is_spoiled(self, row: list[str]) -> bool:
+        """Whether a row is data but for one remark on a number, such as "about 3.5" or "<0.1"."""
+        remarks = sum(bool(_REMARK.fullmatch(row[k])) for k in self.values if k < len(row))
+        return remarks == 1 and self.tally(row) == (len(self.values) - 1, 1)
 
 
 def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: str = "") -> Table:
@@ -74,6 +84,11 @@ def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: st
         )
     notes: list[str] = []
     above = head[:first]
+    if separator == "," and above and _is_split_at_decimals(above[-1], head[first:]):
+        raise DataError(
+            f"{source}, {_at(rows, first)}: there are more values than the {len(above[-1])} names "
+            f"above them. {_COMMAS}"
+        )
     body = _without_text_rows(_without_footer(rows.slice(first), shape, notes), shape, notes)
     width = max([shape.width, *(len(row) for row in above[-1:] if shape.tally(row)[1] > 1)])
     body = _without_torn_rows(source, body, shape, width, notes)
@@ -116,20 +131,26 @@ def _first_row(head: list[list[str]], shape: _Shape) -> int | None:
     row = head[first]
     counts = len(row) > 2 and [c for c in row if c] == [str(k) for k in range(sum(map(bool, row)))]
     counts = counts and all("." in cell for below in head[first + 1 :][:1] for cell in below[1:])
-    return first + 1 if (shape.tally(row)[1] or counts) and first + 1 < len(head) else first
+    named = counts or (shape.tally(row)[1] > 0 and not shape.is_spoiled(row))
+    return first + 1 if named and first + 1 < len(head) else first
 
 
 def _is_header(row: list[str], shape: _Shape) -> bool:
     return 2 * shape.tally(row)[1] > len(shape.values)
 
 
+def _is_split_at_decimals(header: list[str], rows: list[list[str]]) -> bool:
+    widths = [len(row) for row in rows[:20] if all(re.fullmatch(r"-?\d+", cell) for cell in row)]
+    named = len(header) > 1 and all(map(is_text, header)) and not re.match(COMMENT, header[0])
+    return named and len(widths) == len(rows[:20]) and len(header) < max(widths) <= 2 * len(header)
+
+
 def _without_footer(rows: pl.DataFrame, shape: _Shape, notes: list[str]) -> pl.DataFrame:
     """Drop what follows the data: totals, remarks, and a last line that was cut short."""
     count = 0
     for row in reversed(_cells(rows.slice(1).tail(50))):
-        summary = any(_SUMMARY.fullmatch(cell) for cell in row[:1] + row[-1:])
         cut = len(row) <= shape.values[-1] and not count
-        if shape.holds(row) and not cut and not (summary and _is_lone_label(rows, row)):
+        if shape.holds(row) and not cut and not _is_summary(rows, row):
             break
         count += 1
     if count:
@@ -137,10 +158,10 @@ def _without_footer(rows: pl.DataFrame, shape: _Shape, notes: list[str]) -> pl.D
     return rows.head(len(rows) - count)
 
 
-def _is_lone_label(rows: pl.DataFrame, row: list[str]) -> bool:
+def _is_summary(rows: pl.DataFrame, row: list[str]) -> bool:
     """Whether a word such as "max" marks this row out, and isn't an entry of a text column."""
-    k = 0 if _SUMMARY.fullmatch(row[0]) else len(row) - 1
-    return (_column(rows, k) == row[k]).sum() == 1
+    labels = [(k, cell) for k, cell in enumerate(row) if _SUMMARY.fullmatch(cell)]
+    return any((_column(rows, k) == cell).sum() == 1 for k, cell in labels)
 
 
 def _without_text_rows(rows: pl.DataFrame, shape: _Shape, notes: list[str]) -> pl.DataFrame:
@@ -176,8 +197,7 @@ def _without_torn_rows(
     if long.sum() > few:
         raise DataError(
             f"{source}, {_at(rows.filter(long), 0)}: there are more than the {width} values of "
-            "other lines. If commas both part the columns and mark decimals, save the file "
-            "again with semicolons."
+            f"other lines. {_COMMAS}"
         )
     torn = long | short if short.sum() <= few else long
     if not torn.any():

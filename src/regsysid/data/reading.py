@@ -1,8 +1,7 @@
 """Reading a record from files and dataframes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +69,9 @@ def read(
 
 
 def _listed(names: Any) -> Choice:
-    return None if names is None else [names] if isinstance(names, str | Integral) else list(names)
+    if names is None:
+        return None
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def _records(source: Any, inputs: Choice, outputs: Choice, options: Options) -> list[Data]:

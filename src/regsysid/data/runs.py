@@ -48,9 +48,9 @@ class Run:
             return self.u, self.y
         u, y = self.u, self.y
         if _is_dask(u) or _is_dask(y):
-            import dask
+            from dask.base import compute
 
-            u, y = dask.compute(u, y)  # Together, since one is often computed from the other.
+            u, y = compute(u, y)  # Together, since one is often computed from the other.
         run = Run(as_signal(u, "u", self.u.shape[1]), as_signal(y, "y", self.y.shape[1]))
         return run.u, run.y
 
@@ -96,8 +96,7 @@ def as_runs(
     runs: list[Run] = []
     for number, (u, y) in enumerate(pairs, start=1):
         where = f" of experiment {number}" if runs else ""
-        u = None if u is None else _checked(u, "u" + where, nu)
-        y = None if y is None else _checked(y, "y" + where, ny)
+        u, y = _checked(u, "u" + where, nu), _checked(y, "y" + where, ny)
         u = np.empty((len(y), 0)) if u is None else u
         y = np.empty((len(u), 0)) if y is None else y
         if len(u) != len(y):
@@ -115,7 +114,7 @@ def as_runs(
 
 def _checked(x: Any, what: str, channels: int | None) -> Any:
     if not _is_dask(x):
-        return as_signal(x, what, channels).copy()
+        return None if x is None else as_signal(x, what, channels).copy()
     if np.isnan(x.shape).any():
         raise DataError(f"The length of {what} is unknown. Call its compute_chunk_sizes() first.")
     return as_columns(x, what, channels)

@@ -89,7 +89,7 @@ def _as_floats(x: Any, what: str) -> Array:
         raise DataError(f"The rows of {what} differ in length. Pass a rectangular array.") from None
     if values.dtype.kind == "O":
         if hasattr(x, "isna"):  # pandas has missing values of its own
-            values = np.where(np.asarray(x.isna()), None, values)
+            values = np.where(np.asarray(x.isna()), np.nan, values)
         for index, value in enumerate(values.flat):
             if isinstance(value, str | bytes) or not (value is None or hasattr(value, "__float__")):
                 row = np.unravel_index(index, values.shape or (1,))[0]

@@ -1,5 +1,6 @@
 """Opening whatever a user passes as a record, by its content rather than its name."""
 
+import codecs
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -47,6 +48,10 @@ class Options:
             raise DataError(f"The decimal mark is {self.decimal!r}. Use '.' or ','.")
         if self.date_order not in (None, *ORDERS):
             raise DataError(f"The date order is {self.date_order!r}. Use 'dmy', 'mdy' or 'ymd'.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise DataError(f"The encoding {self.encoding!r} is unknown. Try 'cp1251'.") from None
 
 
 def locate(source: Any) -> tuple[str, Any]:
@@ -68,6 +73,8 @@ def locate(source: Any) -> tuple[str, Any]:
             start = stream.read(8)
     except OSError as error:
         raise DataError(f"{path} can't be opened: {error.strerror}.") from None
+    if not start:
+        raise DataError(f"{path.name} is empty.")
     kind = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
     if " " in kind:
         raise DataError(f"{path.name} is {kind}. Pass text, a workbook, Parquet or a MATLAB file.")

@@ -16,6 +16,8 @@ LONG_GAP = 20
 """The steps past which a gap starts a new experiment, rather than being missing samples."""
 REACH = 3.5
 """The longest interval, in steps, that resampling draws a line across."""
+BATCH = 40
+"""The most rows that are taken for one delivery of a buffer, rather than for an experiment."""
 SLIVER = 5
 """The rows below which a stretch between long gaps is left out."""
 
@@ -46,7 +48,7 @@ def regularize(rows: Stretch, inputs: int, notes: list[str]) -> tuple[list[Stret
     rows = _stamped(rows, notes)
     if (dt := even_step(rows.time, 1e-3)) is not None:
         return [rows], dt
-    parts = [_without_repeats(part, notes) for part in _in_order(rows, notes)]
+    parts = [_without_repeats(_batched(part), notes) for part in _in_order(rows, notes)]
     step = float(np.median(np.concatenate([np.diff(part.time) for part in parts])))
     parts = _split_at_gaps(parts, step, notes)
     places = [_places(part.time, step) for part in parts]
@@ -110,9 +112,10 @@ def _in_order(rows: Stretch, notes: list[str]) -> list[Stretch]:
         notes.append("The newest row came first, so the rows were reversed.")
         return _in_order(rows[::-1], notes)
     usual = np.median(steps[steps > 0])
+    shuffled = np.mean(steps < 0) > 0.25
     jumps = np.flatnonzero(steps < -2.5 * usual) + 1
     parts = [rows]
-    if 0 < len(jumps) <= len(rows) / (2 * SLIVER):
+    if len(jumps) and not shuffled:
         ordered = _sorted(rows)
         close = np.diff(ordered.time) < 0.5 * usual
         clashes = np.sum(close & _differ(ordered.values)) - np.sum(steps == 0)
@@ -134,7 +137,20 @@ def _sorted(rows: Stretch) -> Stretch:
 
 def _differ(values: Array) -> np.ndarray:
     """Whether each row contradicts the one before. A missing value contradicts nothing."""
-    return (abs(np.diff(values, axis=0)) > 0).any(axis=1)
+    return np.sum(abs(np.diff(values, axis=0)) > 0, axis=1) > 0
+
+
+def _batched(rows: Stretch) -> Stretch:
+    """Give one stamp to each batch, if rows were stamped as a buffer delivered them in bursts."""
+    steps = np.diff(rows.time)
+    pauses = steps > steps.sum() / max(len(steps), 1)
+    many = pauses.sum() >= max(10, len(steps) / BATCH) and pauses.mean() <= 0.55
+    if not many or steps[~pauses].sum() > 0.2 * steps.sum():
+        return rows
+    if np.mean(abs(steps[pauses] / np.median(steps[pauses]) - 1) < 0.5) < 0.9:
+        return rows
+    firsts = np.r_[True, pauses]
+    return Stretch(rows.time[firsts][np.cumsum(firsts) - 1], rows.values)
 
 
 def _without_repeats(rows: Stretch, notes: list[str]) -> Stretch:
@@ -149,7 +165,7 @@ def _without_repeats(rows: Stretch, notes: list[str]) -> Stretch:
         return Stretch(rows.time[starts], _means(rows.values, starts))
     ticks, counts = rows.time[starts], np.diff(starts, append=len(rows))
     tick = np.median(np.diff(ticks))
-    notes.append(f"The stamps repeat, being rounded to {tick:.3g} s. Spread the rows out evenly.")
+    notes.append(f"The rows are stamped in batches, every {tick:.3g} s. Spread them out evenly.")
     step = tick / np.mean(counts[1:-1])
     # The first tick was joined late. After a gap, the rows keep the pace of the others.
     firsts = np.r_[ticks[0] + max(tick - counts[0] * step, 0), ticks[1:]]
@@ -257,7 +273,7 @@ def _snapped(
 def _resampled(rows: Stretch, dt: float, inputs: int, notes: list[str]) -> Stretch:
     """Outputs along straight lines, and inputs as the mean of their held value over each step."""
     elapsed = rows.time - rows.time[0]
-    grid = dt * np.arange(int(elapsed[-1] / dt + 1e-9) + 1)
+    grid = dt * np.arange(int(elapsed[-1] / dt + 1e-9) + 1, dtype=np.float64)
     values = np.full((len(grid), rows.values.shape[1]), np.nan)
     for k, channel in enumerate(rows.values.T):
         time, known = elapsed[~np.isnan(channel)], channel[~np.isnan(channel)]
@@ -269,13 +285,13 @@ def _resampled(rows: Stretch, dt: float, inputs: int, notes: list[str]) -> Stret
         spanned = (before + ahead <= REACH * dt) & (before >= 0) & (ahead >= 0)
         reached = spanned | (np.minimum(abs(before), abs(ahead)) <= dt / 2)
         values[reached, k] = line[reached]
-    if lost := np.isnan(values).all(axis=1).sum():
+    if lost := int(np.isnan(values).all(axis=1).sum()):
         notes.append(f"Marked {counted(lost, 'sample')} as missing, in gaps in the time stamps.")
     return Stretch(rows.time[0] + grid, values)
 
 
 def _held_means(grid: Array, dt: float, time: Array, known: Array) -> Array:
-    edges, knots = np.r_[grid, grid[-1] + dt], np.r_[time, grid[-1] + 2 * dt]
+    edges, knots = np.append(grid, grid[-1] + dt), np.append(time, grid[-1] + 2 * dt)
     area = np.r_[0, np.cumsum((known - known[0]) * np.diff(knots))]
     means = known[0] + np.diff(np.interp(edges, knots, area)) / dt
     # Where the input didn't move, it keeps its value to the last bit.

@@ -40,7 +40,8 @@ def _tables(
     chosen = names if sheet is None else [_sheet_name(source, names, sheet)]
     errors = []
     for name in chosen:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        page = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = page.to_python(skip_empty_area=False, preserve_errors=True)
         cells = pl.Series(["\x1f".join(map(_text, row)) for row in rows], dtype=pl.String)
         frame = pl.DataFrame({"cells": cells.str.split("\x1f")}).with_row_index("line", 1)
         try:

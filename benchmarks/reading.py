@@ -1,0 +1,61 @@
+"""Time rs.read beside pandas, which has to be told each file's layout.
+
+python benchmarks/reading.py [ROWS]
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from harness import print_table, timed
+
+import regsysid as rs
+
+DAY_FIRST = "%d/%m/%Y %H:%M:%S"
+
+
+def cases(rows):
+    """For each kind of file: its table, how Polars writes it, and what pandas must be told."""
+    generator = np.random.default_rng(0)
+    u, y = generator.standard_normal((2, rows)).round(5)
+    plain = pl.DataFrame({"Time": np.arange(rows) / 100, "u": u, "y": y})
+    dated = plain.with_columns(Time=np.datetime64("2024-01-01", "ms") + 1000 * np.arange(rows))
+    jitter = generator.normal(0, 5e-4, rows)
+    rough = plain.with_columns((pl.col("Time") + jitter).round(4))
+    return {
+        "Commas": (plain, {}, {}),
+        "Semicolons, decimal commas": (
+            plain,
+            {"separator": ";", "decimal_comma": True},
+            {"sep": ";", "decimal": ","},
+        ),
+        "Spaces": (plain, {"separator": " "}, {"sep": r"\s+"}),
+        "Every cell quoted": (plain, {"quote_style": "always"}, {}),
+        "ISO dates": (dated, {}, {"parse_dates": ["Time"]}),
+        "Day-first dates": (
+            dated,
+            {"datetime_format": DAY_FIRST},
+            {"parse_dates": ["Time"], "date_format": DAY_FIRST},
+        ),
+        "Jitter, 0.1% of rows lost": (rough.filter(generator.random(rows) > 1e-3), {}, {}),
+    }
+
+
+def measure(path, rows):
+    for name, (table, writing, telling) in cases(rows).items():
+        table.write_csv(path, **writing)
+        data, ours = timed(partial(rs.read, path, "u", "y"), seconds=1, repeats=3)
+        _, theirs = timed(partial(pd.read_csv, path, **telling), seconds=1, repeats=3)
+        assert np.array_equal(data.y[~np.isnan(data.y)], table["y"])
+        yield name, f"{ours:.3f}", f"{theirs:.3f}"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        rows = int(float(sys.argv[1])) if sys.argv[1:] else 100_000
+        header = ["File", "`rs.read`, s", "`pandas.read_csv`, s"]
+        print_table(header, measure(Path(folder) / "log.csv", rows))

@@ -1,0 +1,247 @@
+"""Delimited text as people save it: each form must give the clean file's record."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import regsysid as rs
+
+T = np.arange(12) / 2
+U = np.array([1200.5, -35.25, 0.5, 8.0] * 3)
+Y = np.array([20.125, 21.5, 19.75, 22.0, 23.25, 18.5] * 2)
+HEADER = "Time (s),Heater (W),Outlet temp (°C)"
+ROWS = [f"{t},{u},{y}" for t, u, y in zip(T, U, Y, strict=True)]
+BODY = "\n".join(ROWS) + "\n"
+CLEAN = f"{HEADER}\n{BODY}"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "log.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+def among(line):
+    return "\n".join([HEADER, *ROWS[:5], line, *ROWS[5:]])
+
+
+def each_row(form):
+    return "".join(form.format(t=t, u=u, y=y) + "\n" for t, u, y in zip(T, U, Y, strict=True))
+
+
+FORMS = {
+    "clean": CLEAN,
+    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "Excel's UTF-8": CLEAN.encode("utf-8-sig"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": HEADER + "\n" + each_row('"{t}","{u}","{y}"').replace(".", ","),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("1200.5", '"1,200.5"'),
+    "bars": CLEAN.replace(",", " | "),
+    "aligned": "Time (s)   Heater (W)   Outlet temp (°C)\n" + each_row("{t:6} {u:12} {y:12}"),
+    "spaces": "# Time [s] Heater [W] OutletTemp [°C]\n" + each_row("{t} {u} {y}"),
+    "spaces and commas": "Time Heater OutletTemp\n" + each_row("{t} {u} {y}").replace(".", ","),
+    "tabs to align": CLEAN.replace(",", "\t").replace("\t0.5", "\t\t0.5"),
+    "NumPy's header": "# Time Heater OutletTemp\n" + BODY,
+    "R's row names": "Time Heater OutletTemp\n"
+    + "".join(f'"{k}" {row.replace(",", " ")}\n' for k, row in enumerate(ROWS, 1)),
+    "dates between spaces": "Time Heater OutletTemp\n" + each_row("2024-03-14 10:00:0{t} {u} {y}"),
+    "pandas' index": f",{HEADER}\n" + "".join(f"{k},{row}\n" for k, row in enumerate(ROWS)),
+    "title": f'Step test of the 5" pipe\n2024-03-14\n\n{CLEAN}',
+    "metadata": f"sep=,\nOperator,Kim\nRate,2\nGain,10\nSamples,12\n\n{CLEAN}",
+    "comments": f"# by Kim, Lee, and Sam\n{HEADER}\n# one, two, three\n{BODY}# end",
+    "units row": f"Time,Heater,Outlet temp\ns,W,°C\n{BODY}",
+    "group row": f",Plant,Plant\n{CLEAN}",
+    "line break in a name": f'"Time\n(s)","Heater\n(W)","Outlet temp\n(°C)"\n{BODY}',
+    "units in cells": "Time,Heater,Outlet temp\n" + each_row("{t} s,{u}W,{y} °C"),
+    "milliseconds": "time_ms,Heater,Outlet temp\n"
+    + "".join(f"{500 * k},{row.partition(',')[2]}\n" for k, row in enumerate(ROWS)),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "accountant's minus": CLEAN.replace("-35.25", "(35.25)"),
+    "Fortran": CLEAN.replace("1200.5", "1.2005D+03"),
+    "notes": f"Note,{HEADER},More\n" + each_row('"ok, 2 of 3",{t},{u},{y},set to 5, then 6'),
+    "trailing separators": CLEAN.replace("\n", ",\n") + ",,,\n,,,\n",
+    "totals": CLEAN + "Total,3521.25,250.25\nExported by Kim\n",
+    "last line cut": CLEAN + "6.0,12",
+    "blank row": among(" "),
+    "row commented out": among("# 2.2,7,7"),
+    "header again": among(HEADER),
+    "message": among("WiFi lost, retrying"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_gives_the_clean_record(saved, form):
+    data = rs.read(saved(FORMS[form]), "heater", "Outlet Temp")
+    assert data.dt == 0.5
+    assert_array_equal(data.u, U)
+    assert_array_equal(data.y, Y)
+
+
+@pytest.mark.parametrize("form", ["clean", "Windows", "units row", "units in cells", "aligned"])
+def test_names_and_units_are_kept(saved, form):
+    signals = rs.read(saved(FORMS[form]), "Heater (W)", "outlettemp").signals
+    assert (signals.outputs, signals.output_units) == (("Outlet temp",), ("°C",))
+
+
+@pytest.mark.parametrize("above", ["", "A title\n", "0,1,2\n", "x-axis,1,2\n"])
+def test_no_row_of_data_is_taken_for_a_header(saved, above):
+    names = ("1", "2") if "," in above else ("2", "3")
+    data = rs.read(saved(above + BODY), *names, dt=0.5)
+    assert_array_equal(data.u, U)
+    assert_array_equal(data.y, Y)
+
+
+def test_inputs_can_be_read_alone(saved):
+    data = rs.read(saved("Heater\n1,5\n2\n-3,25\n"), "Heater")
+    assert_array_equal(data.u, [1.5, 2, -3.25])
+    assert data.y.shape == (3, 0)
+
+
+def test_another_encoding_can_be_named(saved):
+    path = saved(f"Время,Мощность,Выход\n{BODY}".encode("cp1251"))
+    assert rs.read(path, "мощность", "выход", encoding="cp1251").dt == 0.5
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "n/a", "#N/A", "#DIV/0!", "-", "inf", "-9999"])
+def test_a_missing_value_is_not_read_as_a_number(saved, cell):
+    data = rs.read(saved(CLEAN.replace("23.25", cell)), 2, 3)
+    assert_array_equal(data.y, np.where(Y == 23.25, np.nan, Y))
+    assert "2 samples of 'Outlet temp'" in data.notes[0]
+
+
+@pytest.mark.parametrize("line", ["2.5,-35.252.7,1,4", "2.5,18.5"])
+def test_a_torn_line_is_missing_rather_than_shifted(saved, line):
+    data = rs.read(saved(CLEAN.replace(ROWS[5], line)), 2, 3)
+    assert_array_equal(data.u, np.where(T == 2.5, np.nan, U))
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [("Quality", "Good", "Bad"), ("y_quality", 192, 0), ("Valid", True, False), ("y.Q", "G", "B")],
+)
+def test_samples_flagged_bad_are_missing(saved, header, good, bad):
+    rows = "".join(f"{k},{k % 3},{bad if k == 4 else good},x\n" for k in range(9))
+    data = rs.read(saved(f"u,y,{header},Note\n{rows}"), "u", "y")
+    assert np.flatnonzero(np.isnan(data.y)).tolist() == [4]
+    assert not np.isnan(data.u).any()
+
+
+@pytest.mark.parametrize("header", ["Q", "Status", "Quality"])
+def test_a_measurement_is_not_taken_for_flags(saved, header):
+    scale = 0.9 if header == "Quality" else 1
+    rows = "".join(f"{k},{k % 3},{scale * (k != 4)}\n" for k in range(9))
+    assert not np.isnan(rs.read(saved(f"u,y,{header}\n{rows}"), "u", "y").y).any()
+
+
+def test_repeated_names_are_told_apart_by_case_unit_or_number(saved):
+    path = saved("t,T (K),T (°C),Flow,Flow\n0,1,2,3,4\n1,5,6,7,8\n2,1,2,3,4\n")
+    data = rs.read(path, ["T (K)", "T (°C)"], 5)
+    assert (data.inputs, data.u[0].tolist(), data.y[0]) == (("T (K)", "T (°C)"), [1, 2], 4)
+    with pytest.raises(rs.DataError, match="4 for 'Flow', 5 for 'Flow'"):
+        rs.read(path, "Flow")
+
+
+def test_a_mark_that_could_be_either_needs_the_option(saved):
+    path = saved("u\ty\n1,200\t5\n3,400\t6\n")
+    with pytest.raises(rs.DataError, match=r"line 2.*'1,200'.*decimal="):
+        rs.read(path, "u", "y")
+    assert rs.read(path, "u", "y", decimal=",").u.tolist() == [1.2, 3.4]
+    assert rs.read(path, "u", "y", decimal=".").u.tolist() == [1200, 3400]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows of numbers"),
+        (b"\x1f\x8b\x08\x00", "gzip"),
+        (CLEAN.replace("Heater", "Heatre"), "Did you mean 'Heatre'"),
+        (BODY, "a number from 1 to 3"),
+        (CLEAN.replace("19.75", "broken"), "line 4: 'Outlet temp' holds 'broken'"),
+        (CLEAN.replace("19.75", "1.2.3"), "line 4: 'Outlet temp' holds '1.2.3'"),
+        ("Heater,Outlet temp\nabout 1,2\n3,4\n5,6\n7,8", "line 2: 'Heater' holds 'about 1'"),
+        ("Heater,Outlet temp\n1 W,2\n3 kW,4\n", "earlier cells are in W"),
+        (CLEAN.replace(".", ","), "semicolons"),
+        (f'{HEADER}\n"{BODY}"', "quotation mark"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_refused_with_the_cause(saved, content, message):
+    with pytest.raises(rs.DataError, match=message):
+        rs.read(saved(content), "Heater", "Outlet temp")
+
+
+def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+    with pytest.raises(rs.DataError, match="no file"):
+        rs.read(tmp_path / "none.csv", 1, 2)
+    with pytest.raises(rs.DataError, match="not a file"):
+        rs.read(tmp_path, 1, 2)
+
+
+def test_a_file_past_the_limit_is_refused_unread(saved, monkeypatch):
+    monkeypatch.setattr("regsysid.data.sources.MAX_FILE_BYTES", 100)
+    with pytest.raises(rs.DataError, match=r"limit is 100\. Convert it to Parquet"):
+        rs.read(saved(CLEAN), 2, 3)
+
+
+def test_several_files_are_several_experiments(tmp_path):
+    paths = [tmp_path / name for name in "abcd"]
+    swapped = "Outlet temp,Heater,Time\n" + each_row("{y},{u},{t}")
+    texts = [CLEAN, swapped, CLEAN.replace("(s)", "(min)"), CLEAN.replace("(W)", "(kW)")]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(text.encode())
+    assert_array_equal(rs.read(paths[:2], "Heater", "Outlet temp").y, [Y, Y])
+    with pytest.raises(rs.DataError, match="sampled alike"):
+        rs.read(paths[:3], "Heater", "Outlet temp")
+    with pytest.raises(rs.DataError, match="in W in a, and in kW in d"):
+        rs.read(paths[::3], "Heater", "Outlet temp")
+
+
+@settings(max_examples=100)
+@given(
+    seed=st.integers(0, 2**32),
+    rows=st.integers(4, 60),
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", " .", " ,"]),
+    style=st.sampled_from(["{:.2f}", "{:.6e}", "{:+.4f}", "{!r}", "{:.0f}"]),
+    title=st.sampled_from(["", "Run 7\n\n", "# logger v1.2, build 3\n", "Samples: 60\n"]),
+    headed=st.booleans(),
+    quote=st.sampled_from(["", '"']),
+    end=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_any_dialect_reads_back_what_was_written(
+    saved, seed, rows, marks, style, title, headed, quote, end, encoding
+):
+    generator = np.random.default_rng(seed)
+    values = generator.standard_normal((rows, 3)) * 10.0 ** generator.integers(-1, 5, 3)
+    cells = [[style.format(x) for x in row] for row in values.tolist()]
+    table = [["Débit", "Level", "µ"]] * headed + cells
+    lines = [marks[0].join(quote + x.replace(".", marks[1]) + quote for x in row) for row in table]
+    path = saved((title + "\n".join(lines)).replace("\n", end).encode(encoding))
+    data = rs.read(path, ["débit", "µ"] if headed else [1, 3], 2)
+    assert_array_equal(np.c_[data.u[:, 0], data.y, data.u[:, 1]], np.array(cells, dtype=float))
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from([form for form in FORMS.values() if isinstance(form, str)]),
+    st.lists(
+        st.tuples(st.integers(0, 300), st.integers(0, 80), st.text('01,;.:" \n#e-', max_size=4))
+    ),
+)
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(saved, text, edits):
+    for place, length, inserted in edits:
+        text = text[:place] + inserted + text[place + length :]
+    for call in (lambda path: len(rs.read(path, 2, 3)), lambda path: rs.inspect(path).rows):
+        try:
+            assert call(saved(text)) > 0
+        except rs.DataError as error:
+            assert "log.csv" in str(error) or "chosen twice" in str(error)
