@@ -14,6 +14,7 @@ from .estimators.armax import armax as armax
 from .estimators.arx import arx as arx
 from .estimators.arx import fir as fir
 from .estimators.bj import bj as bj
+from .estimators.block_oriented import block_oriented as block_oriented
 from .estimators.greybox import greybox as greybox
 from .estimators.narx import narx as narx
 from .estimators.oe import oe as oe
@@ -21,6 +22,7 @@ from .estimators.process import process as process
 from .estimators.s3i import s3i as s3i
 from .estimators.spectrum import spectrum as spectrum
 from .estimators.state_space import state_space as state_space
+from .models.block import BlockModel as BlockModel
 from .models.fit_report import FitReport as FitReport
 from .models.kernel import KernelModel as KernelModel
 from .models.linear import LinearModel as LinearModel

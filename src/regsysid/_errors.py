@@ -1,6 +1,9 @@
 """What the library raises and warns with. Each message gives the cause and the remedy."""
 
+import inspect
+import warnings
 from collections.abc import Collection
+from pathlib import Path
 
 
 class RegsysidError(Exception):
@@ -24,3 +27,11 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise EstimationError(f"{name}={value!r} is not known. Use one of {listed}.")
+
+
+def warn_caller(message: str) -> None:
+    """Issue a ``FitWarning`` at the first line outside the library."""
+    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FitWarning, stacklevel=level)

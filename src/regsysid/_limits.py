@@ -22,6 +22,10 @@ MAX_S3I_POINTS = 50_000
 """Points of S³I: the measured regressors, their copies and the unlabelled ones."""
 MAX_S3I_TUNED = 2_500
 """Those that S³I is tuned on, which for the full graph are all."""
+MAX_BLOCK_ORDER = 20
+"""States of a model with hidden signals."""
+MAX_BLOCK_CHANNELS = 16
+"""Inputs and outputs, together, of a model with hidden signals."""
 MAX_FILE_BYTES = 2 * 2**30
 """A text file, workbook or MATLAB file, which is read into memory whole."""
 MAX_LOADED_BYTES = 4 * 2**30

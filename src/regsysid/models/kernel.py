@@ -1,15 +1,12 @@
 """The nonlinear FIR or ARX model whose function is a kernel expansion."""
 
-import inspect
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from regsysid._errors import FitWarning
+from regsysid._errors import warn_caller
 from regsysid._storable import storable
 from regsysid._threads import single_threaded
 from regsysid._types import Array
@@ -100,11 +97,9 @@ class KernelModel(Model):
         used = np.intersect1d(np.flatnonzero(outside), self.system.columns[:, 0])
         if len(used):
             listed = ", ".join(f"{names[s]} ({low[s]:.4g} to {high[s]:.4g})" for s in used)
-            warnings.warn(
+            warn_caller(
                 f"The run leaves the range that the model was fitted on, in {listed}. The output "
-                "there is a guess: see return_std=True, or fit on a record that covers it.",
-                FitWarning,
-                stacklevel=_outside_the_library(),
+                "there is a guess: see return_std=True, or fit on a record that covers it."
             )
 
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
@@ -211,11 +206,3 @@ def _fitted_state(system: KernelSystem, u: Array, y: Array) -> Array:
 
 def _abridged(names: Any) -> str:
     return ", ".join(names if len(names) <= 3 else [names[0], "…", names[-1]])
-
-
-def _outside_the_library() -> int:
-    """The stack level, for the caller's warning, of the user's own line."""
-    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 0
-    while frame and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    return level

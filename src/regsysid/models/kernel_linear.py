@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from regsysid._errors import DataError, EstimationError
+from regsysid._errors import EstimationError
 from regsysid._types import Array
-from regsysid.data.record import Record, Scaling
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel import KernelModel
 from regsysid.models.linear import LinearModel
+from regsysid.models.linearization import checked_point, empty_record
 from regsysid.regression.expansion import Expansion
 
 _STEP = 1e-3
@@ -21,11 +21,11 @@ _STEP = 1e-3
 def linearized(model: KernelModel, u0: Any, y0: Any) -> LinearModel:
     """The ARX model whose coefficients are ∂f/∂x at (u0, y0), with their posterior covariance."""
     system, ny = model.system, len(model.y0)
-    u = (_point(u0, "u0", len(model.u0)) - model.mean[ny:]) / model.scale[ny:]
+    u = (checked_point(u0, "u0", len(model.u0)) - model.mean[ny:]) / model.scale[ny:]
     y = (
         system.steady(u)
         if y0 is None
-        else (_point(y0, "y0", ny) - model.mean[:ny]) / model.scale[:ny]
+        else (checked_point(y0, "y0", ny) - model.mean[:ny]) / model.scale[:ny]
     )
     if y is None:
         raise EstimationError(
@@ -56,7 +56,7 @@ def linearized(model: KernelModel, u0: Any, y0: Any) -> LinearModel:
         f"Linearized {model.report.method}", model.report.samples, model.report.orders
     )
     return linear_model(
-        _units(model),
+        empty_record(model.signals, model.mean, model.scale),
         form,
         report,
         noise=model.noise_covariance / np.outer(scale, scale),
@@ -77,20 +77,3 @@ def _slope_factor(expansion: Expansion, x: Array) -> Array:
     covariance = tied @ tied.T + expansion.scale * (prior - features @ features.T)
     variances, directions = np.linalg.eigh(covariance)
     return directions * np.sqrt(np.maximum(variances, 0))
-
-
-def _units(model: KernelModel) -> Record:
-    """A record with no samples, which has the model's signals and scaling."""
-    ny, mean, scale = len(model.y0), model.mean, model.scale
-    u, y = np.empty((0, len(model.u0))), np.empty((0, ny))
-    scaling = Scaling(mean[ny:], scale[ny:], mean[:ny], scale[:ny])
-    return Record(u, y, y, np.zeros(1, np.int64), scaling, model.signals)
-
-
-def _point(value: Any, name: str, count: int) -> Array:
-    point = np.ravel(value)
-    if point.shape != (count,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
-        raise DataError(
-            f"{name} is {value!r}. Give one finite number for each of {count} channels."
-        )
-    return point.astype(float)

@@ -1,0 +1,180 @@
+"""A block-oriented system on its way to fit a record: what may move in it, and how well it fits."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regsysid._types import Array, Ints, Mask
+from regsysid.dynamics.blocks import BlockSystem, structure_name
+from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
+from regsysid.prediction_error.free_run import FreeRun, is_bounded
+from regsysid.prediction_error.runs import Runs, correlation_time
+
+# Standard deviations of the prior. Signals, states and hidden signals all have unit variance.
+_ENTRY_SPREAD = 1.0
+_TERM_SPREAD = 1.0
+_STATE_SPREAD = 2.0
+_HEAD = 200
+_STRESS = 1.3, -1.3
+MODE = "both"
+
+
+@dataclass(frozen=True, eq=False)
+class BlockFit:
+    """A system, its pattern of free entries, and its states on some runs.
+
+    Attributes:
+        free: Which entries of the system's matrix are estimated.
+        roles: Where each curve sits: "input", "middle", "loop", "output" or "general".
+        states: The state at the start of each run, (runs, order).
+        solution: Where the last refinement ended; None if there has been none.
+    """
+
+    system: BlockSystem
+    free: Mask
+    roles: tuple[str, ...]
+    runs: Runs
+    states: Array
+    solution: Solution | None = None
+
+    @cached_property
+    def entries(self) -> Ints:
+        """The places in the system's vector that are estimated. A line has a slope alone."""
+        curved = self.system.tables[0] > 0
+        terms = np.column_stack([np.ones_like(curved), curved, curved])
+        return np.flatnonzero(np.concatenate([self.free.ravel(), terms.ravel()]))
+
+    @cached_property
+    def trace(self) -> Array:
+        """[z, x, y] of every sample."""
+        pairs = zip(self.runs.parts, self.states, strict=True)
+        return np.concatenate([self.system.trace(self.runs.u[part], x) for part, x in pairs])
+
+    @cached_property
+    def errors(self) -> Array:
+        """y − ŷ of the free run."""
+        return self.runs.y - self.trace[:, self.system.outputs]
+
+    @cached_property
+    def loss(self) -> float:
+        """The sum of squared errors; infinity if the run diverges."""
+        if self.solution:
+            return self.solution.loss
+        bounded = is_bounded(self.system, self.system.vector, self.runs, self.states)
+        if not (bounded and np.all(np.abs(self.trace) < 1e9)):
+            return math.inf
+        return float(np.sum(self.runs.whitened(self.errors) ** 2))
+
+    @cached_property
+    def noise(self) -> float:
+        """The variance of white errors that would leave the parameters as uncertain as these."""
+        lasting = correlation_time(self.runs.whitened(self.errors))
+        return max(self.loss / self.runs.count * lasting, 1e-16)
+
+    @cached_property
+    def score(self) -> float:
+        """The mean squared error on blocks of samples that are left out of the fit in turn."""
+        if MODE == "bic":
+            return self.bic
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses = self._structure().held_back(self._theta, self._prior().matrix)
+        held = max(float(losses.sum()), self.loss) / self.runs.count
+        held = held if math.isfinite(held) else math.inf
+        return math.sqrt(held * self.bic) if MODE == "both" else held
+
+    @cached_property
+    def bic(self) -> float:
+        n = self.runs.count
+        dof = (self.solution or self.refined(0).solution).degrees_of_freedom()
+        return self.loss / n * math.exp(min(dof * self.noise / self.loss * math.log(n), 50))
+
+    @cached_property
+    def is_sound(self) -> bool:
+        """Whether the system stays tame on inputs that are larger and rougher than the record's.
+
+        Noise in the probe reaches what the record left unexcited, and a mode that flips its sign
+        at every sample must not grow at any slope that a curve takes on the way.
+        """
+        if not math.isfinite(self.loss):
+            return False
+        (k, u, limit), system, n = self.runs.probe, self.system, self.system.order
+        noise = 0.2 * np.random.default_rng(0).standard_normal(u.shape)
+        trace = np.vstack([system.trace(size * u + noise, self.states[k]) for size in _STRESS])
+        if not np.abs(trace[:, system.outputs]).max() < 10 * limit:
+            return False
+        z = trace[:, : len(self.roles)]
+        points = z[np.r_[z.argmin(axis=0), z.argmax(axis=0), 0 : len(z) : len(z) // 40 + 1]]
+        poles = np.linalg.eigvals(system.tangent(points)[:, :n, :n])
+        return not np.any((poles.real < 0) & (np.abs(poles) > 1))
+
+    @cached_property
+    def is_settled(self) -> bool:
+        """Whether more steps would bring the loss down by less than a percent."""
+        return self.refined(3).loss > 0.99 * self.loss
+
+    @property
+    def name(self) -> str:
+        """The structure's usual name."""
+        return structure_name(self.roles)
+
+    def covariance_factor(self) -> Array:
+        """F with FFᵀ the posterior covariance of the entries."""
+        solution = self.solution or self.refined(0).solution
+        assert solution is not None
+        lasting = correlation_time(self.runs.whitened(self.errors))
+        return math.sqrt(lasting) * solution.covariance_factor(len(self.entries))
+
+    def refined(self, iterations: int) -> "BlockFit":
+        """The fit after some Gauss–Newton steps, under a prior that is centred where it starts."""
+        if not math.isfinite(self.loss):
+            return self
+        structure, prior = self._structure(), self._prior()
+        # A step must gain this share of the variance of correlated errors.
+        tolerance = 0.02 * self.noise * self.runs.count / max(self.loss, 1e-300)
+        with np.errstate(over="ignore", invalid="ignore"):
+            solution = gauss_newton(
+                structure, self._theta, penalty=prior, iterations=iterations, tolerance=tolerance
+            )
+        vector, states = structure.split(solution.theta)
+        system = self.system.with_vector(vector)
+        return replace(self, system=system, states=states, solution=solution)
+
+    def reweighted(self) -> "BlockFit":
+        """The fit on runs that are weighted for its own errors."""
+        if not math.isfinite(self.loss):
+            return self
+        return replace(self, runs=self.runs.weighted_for(self.errors), solution=None)
+
+    def moved(self, runs: Runs) -> "BlockFit":
+        """The same system on other runs, from the states that fit their beginnings."""
+        state = self.trace[:, self.system.states].mean(axis=0)
+        runs = replace(runs, pole=self.runs.pole, gain=self.runs.gain)
+        prior = Quadratic(np.eye(len(state)) * self.noise / _STATE_SPREAD**2, state)
+        states = np.tile(state, (len(runs.parts), 1))
+        for k, part in enumerate(runs.parts):
+            head = runs.cut([slice(part.start, min(part.stop, part.start + _HEAD))])
+            structure = FreeRun(self.system, self.entries[:0], head, probed=False)
+            if head.count and math.isfinite(structure.loss(state)):
+                states[k] = gauss_newton(structure, state, penalty=prior, iterations=20).theta
+        return replace(self, runs=runs, states=states, solution=None)
+
+    def _structure(self) -> FreeRun:
+        return FreeRun(self.system, self.entries, self.runs)
+
+    @cached_property
+    def _theta(self) -> Array:
+        return np.concatenate([self.system.vector[self.entries], self.states.ravel()])
+
+    def _prior(self) -> Quadratic:
+        """A state's row is as uncertain as that state changes in a sample."""
+        system = self.system
+        x = self.trace[:, system.states]
+        changes = np.concatenate([np.diff(x[part], axis=0) for part in self.runs.parts])
+        matrix = np.full(system.matrix.shape, _ENTRY_SPREAD)
+        matrix[system.states] *= changes.std(axis=0)[:, None] + 1e-6
+        matrix[:, -1] *= 3
+        vector = np.append(matrix, np.full(3 * len(system.tables[0]), _TERM_SPREAD))
+        spread = np.append(vector[self.entries], np.full(self.states.size, _STATE_SPREAD))
+        return Quadratic(np.diag(self.noise / spread**2), self._theta)

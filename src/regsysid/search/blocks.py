@@ -1,0 +1,133 @@
+"""Growing a block-oriented model from linear cores, one curve, term or state at a time.
+
+Each way to grow has many starts, which race: all take a few Gauss–Newton steps, and the best go
+on. The winners that earn their parameters are grown further. A long record is screened on a part.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from regsysid._progress import track
+from regsysid.dynamics.statespace import StateSpace
+from regsysid.prediction_error.block_fit import BlockFit
+from regsysid.prediction_error.runs import Runs
+from regsysid.search import block_moves as moves
+from regsysid.search.cascades import cascades
+from regsysid.search.cores import linear_cores
+
+ROLES = ("input", "middle", "loop", "output", "general")
+SCREENED = 6_000
+"""The samples on which structures are screened."""
+
+_GROWN = 24_000
+_BEAM = 3
+_ROUNDS = 10
+_MOST_CURVES = 3
+_MOST_STATES = 12
+_MOST_STARTS = 40
+_GAIN = 0.98
+"""A larger model must bring the score down to this share."""
+
+
+@dataclass
+class Growth:
+    """A search among block-oriented models.
+
+    Attributes:
+        orders: Those of the linear cores.
+        roles: Where curves may go. With "general" they may connect to anything.
+        more_states: Whether a model may outgrow its core's order.
+        work: What has been spent so far, in units of about a second, counted and never timed.
+    """
+
+    orders: Sequence[int] = (1, 2, 3, 4, 6)
+    roles: Collection[str] = ROLES
+    more_states: bool = True
+    generator: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    work: float = 0.0
+
+    def search(
+        self, runs: Runs, guide: StateSpace | None = None, known: Sequence[BlockFit] = ()
+    ) -> list[BlockFit]:
+        """The models that were worth finishing, the best first, each fitted to all the runs.
+
+        Args:
+            guide: A linear model of the runs, which helps to start the cores.
+            known: Fits to other runs of the same system, which join the search.
+        """
+        part = runs.sample(SCREENED)
+        cores = linear_cores(part, self.orders, guide)
+        fits = self._grow(cores, _BEAM, 6 + len(part.y) / 250)
+        if known:
+            fits = _ranked([*fits, *self._grow(self.refit(known, part), 1, 3)])
+        if part is runs:
+            return fits
+        part = runs.sample(_GROWN)
+        fits = self.refit(fits[:6], part)
+        fits = _ranked([*fits[1:], *self._grow(fits[:1], 1, 40)])
+        return fits if part is runs else self.refit(fits[:3], runs)
+
+    def refit(self, fits: Sequence[BlockFit], runs: Runs) -> list[BlockFit]:
+        """The same structures on other runs, the best first."""
+        return _ranked(self._refined(fit.moved(runs), 25) for fit in track(fits, "Refitting"))
+
+    def _grow(self, beam: list[BlockFit], width: int, budget: float) -> list[BlockFit]:
+        tried, end = list(beam), self.work + budget
+        for _ in track(range(_ROUNDS), "Growing the model"):
+            least = min((fit.score for fit in tried), default=math.inf)
+            found = _ranked(
+                child
+                for fit in beam
+                if self.work < end or not fit.roles
+                for child in self._children(fit)
+                if child.score < _GAIN * fit.score or not fit.roles
+            )
+            tried, beam = tried + found, found[:width]
+            if not beam or beam[0].score > _GAIN * least:
+                break
+        return _ranked(tried)
+
+    def _children(self, fit: BlockFit) -> Iterator[BlockFit]:
+        """The best outcome of each way to grow."""
+        ways: dict[str, Iterable[BlockFit]] = {}
+        if len(fit.roles) < _MOST_CURVES:
+            ways["input"], ways["output"] = moves.at_inputs(fit), moves.at_outputs(fit)
+            ways["loop"] = moves.in_loops(fit, self.generator)
+        if not fit.roles and fit.runs.u.shape[1] == fit.runs.y.shape[1] == 1:
+            ways["middle"] = cascades(fit, self.generator)
+        for role, starts in ways.items():
+            if role in self.roles:
+                yield from self._race(starts)
+        if fit.roles:
+            yield from self._race(moves.with_terms(fit))
+        if fit.roles and "general" in self.roles:
+            if "general" not in fit.roles:
+                yield from self._race([moves.loosened(fit)])
+            if self.more_states and fit.system.order < _MOST_STATES:
+                yield from self._race(moves.with_states(fit))
+
+    def _race(self, starts: Iterable[BlockFit]) -> list[BlockFit]:
+        """The best of some starts of one size, if any is sound."""
+        fits = list(starts)
+        if not self.more_states:
+            fits = [fit for fit in fits if fit.system.order in self.orders]
+        fits = [fits[k] for k in self.generator.permutation(len(fits))[:_MOST_STARTS]]
+        for iterations in (4, 10):
+            fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.loss)
+            fits = list(islice((fit for fit in fits if fit.is_sound), -(-len(fits) // 3)))
+        return _ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
+
+    def _refined(self, fit: BlockFit, iterations: int) -> BlockFit:
+        fit = fit.reweighted().refined(iterations)
+        size, (samples, outputs) = len(fit.entries), fit.runs.y.shape
+        each = 4e-4 + 1e-10 * samples * size * (size * outputs + len(fit.system.matrix) ** 2)
+        self.work += each * (2 + (fit.solution.iterations if fit.solution else 0))
+        return fit
+
+
+def _ranked(fits: Iterable[BlockFit]) -> list[BlockFit]:
+    return sorted((fit for fit in fits if fit.is_sound), key=lambda fit: fit.score)
