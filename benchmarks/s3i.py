@@ -1,11 +1,12 @@
 """S³I's speed: against its own search on equation 18 solved directly, and by the record's length.
 
-python benchmarks/s3i.py [RECORDS]
+python benchmarks/s3i.py [speed | depth] [RECORDS]
 """
 
 import sys
 import warnings
 from functools import partial
+from itertools import starmap
 from unittest.mock import patch
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.spatial.distance import cdist
 import regsysid as rs
 from regsysid.regression import manifold
 from regsysid.regression.tuning import minimize
+from regsysid.studies.nonlinear import paper_case, proposed
 from regsysid.studies.systems import equation_27
 
 
@@ -74,6 +76,30 @@ def against_equation_18(records):
     print_table(header, [row])
 
 
+def search_deeply(objective):
+    """Twenty descents, from the usual starts and the best of 300 random ones."""
+    bounds = objective.space.bounds
+    drawn = np.random.default_rng(0).uniform(*bounds, (300, len(objective.space)))
+    starts = [*objective.starts(), *drawn]
+    found = minimize(objective.score, starts, bounds, slope=objective.slope, keep=20, tolerance=1e-4)
+    return manifold.TunedSmoothing(objective.at(found.x), found.value, True, found.iterations)
+
+
+def by_depth(records):
+    """Would S³I gain from a lower minimum of GCV?"""
+
+    def row(name, search):
+        figures = []
+        for case in (paper_case(np.random.default_rng(seed), 0.2) for seed in range(records)):
+            with patch("regsysid.estimators.s3i_model.tune_smoothing", search):
+                model = proposed(case, 7)
+            figures.append([model.report.scores["gcv"], case.nmae(model.simulate(case.test.u))])
+        return [name, records, *(f"{figure:.3f}" for figure in np.median(figures, axis=0))]
+
+    searches = {"usual": manifold.tune_smoothing, "deep": search_deeply}
+    print_table(["Search", "Records", "Median GCV", "Median NMAE"], starmap(row, searches.items()))
+
+
 def by_length():
     def row(samples, order):
         seconds = timed(partial(rs.s3i, record(samples, 0), order))[1]
@@ -83,9 +109,14 @@ def by_length():
     print_table(["Samples", "Order", "Seconds"], (row(*size) for size in sizes))
 
 
+def speed(records):
+    against_equation_18(records)
+    print()
+    by_length()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rs.FitWarning)
     rs.s3i(record(30, 0), order=7)
-    against_equation_18(int(sys.argv[1]) if len(sys.argv) > 1 else 20)
-    print()
-    by_length()
+    part, count = [*sys.argv[1:], *["speed", 20][len(sys.argv) - 1 :]]
+    {"speed": speed, "depth": by_depth}[part](int(count))

@@ -21,7 +21,8 @@ BLANK = (
 _UNIT = r"(?:[^\W\d_]|[%°℃‰])[^\s,;|:=]{0,11}"
 _DIGITS = r"\(?[-+−–]?[.,]?\d(?:\d|[.,'’]\d|\s\d{3})*[.,]?(?:[ed][-+−]?\d+)?[-)]?"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY = rf"\d{{1,4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}|\d{{8}}(?:[-_ ]\d{{6}})?"
+_COMPACT = r"\d{8}(?:[-_ ]\d{6})?"
+_DAY = rf"\d{{1,4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}|{_COMPACT}"
 _CLOCK = r"\d+:\d\d[\d:.]*(?:,\d+)?\s?(?:[ap]m)?"
 _DATE = rf"(?:[a-z]+,? )?(?:{_DAY})(?:(?:[T_ ]+|, ){_CLOCK}\s?(?:[a-z]{{1,4}}|[-+][\d:]+)?)?"
 VALUE = rf"(?i)^(?:{_DIGITS}\s?(?:{_UNIT})?|{_DATE}|(?:\d+ days?,? )?{_CLOCK}|true|false|on|off)$"
@@ -33,7 +34,7 @@ _NUMBER = re.compile(
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _SWITCHES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
-_SAMPLE = 1000
+_SAMPLE = 200
 
 
 def is_value(cell: str) -> bool:

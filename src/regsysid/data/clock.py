@@ -1,6 +1,7 @@
 """Which column tells the time, and what it says in seconds."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,6 +43,8 @@ _TIME_WORDS = {
     *("uhrzeit", "datum"),
     *("tempo", "tiempo", "fecha", "temps", "tijd", "tid", "czas", "aika", "время", "时间", "時間"),
 }
+_GLANCE = 10_000
+"""The rows by which a column is judged to be the time."""
 _EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 
 
@@ -84,7 +87,7 @@ def _counts_time(table: Table, column: Column, place: int) -> bool:
     if not (named or hinted or (place == 0 and not table.headed)):
         return False
     try:
-        values = numbers(table, column)[0]
+        values = numbers(table, replace(column, values=column.values.head(_GLANCE)))[0]
     except DataError:
         return plain or (named and place == 0)  # Reading it will say what is wrong.
     steps = np.diff(values[np.isfinite(values)])

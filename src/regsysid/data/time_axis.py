@@ -255,11 +255,11 @@ def _snapped(
     if jitter > 0.1:
         notes.append(f"Took the stamps as even. Their steps vary by up to {jitter:.0%} of dt.")
     if merged := np.sum(counts == 0):
-        notes.append(f"Merged {counted(merged, 'row')} with a nearly repeated stamp, by the mean.")
+        notes.append(f"Merged {counted(int(merged), 'row')} with a nearly repeated stamp, by the mean.")
     if (counts > 1).any():
         notes.append(
             f"Marked {counted(np.sum(counts[counts > 1] - 1), 'sample')} as missing, "
-            f"in {counted(np.sum(counts > 1), 'gap')} in the time stamps."
+            f"in {counted(int(np.sum(counts > 1)), 'gap')} in the time stamps."
         )
     grids = []
     for part, place in zip(parts, places, strict=True):

@@ -12,10 +12,13 @@ Every signal here is a linear function of the window z(t) … z(t−p). So a squ
 Gram matrix stands in for the record, and nothing depends on the number of samples.
 """
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints, Mask
@@ -58,6 +61,24 @@ class Subspace:
         penalty = 2 * counts * ny / np.maximum(self._rows - counts - ny - 1, 1e-9)
         return int(np.argmin(np.linalg.slogdet(left[counts])[1] + penalty)) + 1
 
+    def onsets(self) -> Array:
+        """The χ² statistics of each input's first two lags in the ARX model: (2, inputs).
+
+        Every input must be ``direct``.
+        """
+        inputs, ny = self._inputs, len(self._outputs)
+        order = np.r_[:inputs, self._channels : (self.horizon + 1) * self._channels, self._outputs]
+        inverse = dtrtri(self._root(order), lower=True)[0]
+        whitened, spread = inverse[-ny:, : 2 * inputs], inverse[:-ny, : 2 * inputs]
+        ratio = np.sum(whitened**2, axis=0) / np.sum(spread**2, axis=0)
+        return (self._rows - len(order)) * ratio.reshape(2, inputs)
+
+    def with_direct(self, direct: Mask) -> Self:
+        """The same factorization, with other inputs that have a column of D."""
+        other = copy(self)
+        other._direct, other._states = np.flatnonzero(direct), {}
+        return other
+
     def system(self, order: int, stretch: float = 1.0) -> StateSpace:
         """The model of one order, in innovations form. It needn't be stable, nor its predictor.
 
@@ -87,7 +108,7 @@ class Subspace:
         return StateSpace(A, B, readout[:, :order], D, K, self._lags)
 
     def _principal_states(self, horizon: int) -> tuple[Array, Array, Array]:
-        """z(t), x(t) and x(t+1), each a row of coordinates in an orthonormal basis of the window."""
+        """z(t), x(t) and x(t+1), as rows of coordinates in an orthonormal basis of the window."""
         channels, width = self._channels, horizon * self._channels
         root = self._root(np.r_[channels : channels + width, :channels])
         past, now = root[:width], root[width:]

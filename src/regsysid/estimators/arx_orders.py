@@ -20,7 +20,7 @@ from regsysid.search.criteria import CRITERIA, Quality
 from regsysid.search.orders import Grid, Orders, order_choices, search_orders
 
 _FIR_LENGTHS = (50, 100, 200, 400, 800, 1600)
-_ARX_LENGTHS = (5, 10, 20, 40, 80)
+_ARX_LENGTHS = (30, 60, 120)
 _MOST_REGRESSORS = {_FIR_LENGTHS: 1600, _ARX_LENGTHS: 400}
 _WORTHWHILE = 2.0
 """The gain in −2·ln(evidence) for which a model is made longer still."""

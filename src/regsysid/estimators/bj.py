@@ -39,4 +39,5 @@ def bj(
         nk: The delay, in samples.
     """
     orders = {"nb": nb, "nc": nc, "nd": nd, "nf": nf, "nk": nk}
-    return warned(estimate("BJ", data, orders, prior, tuning, criterion, focus, offset, outliers))
+    model = estimate("BJ", data, orders, prior, tuning, criterion, focus, offset, outliers)
+    return warned(model)

@@ -11,7 +11,7 @@ from regsysid.models.fit_report import FitReport
 from regsysid.prediction_error.family import Fit, Problem
 from regsysid.prediction_error.regularized import Units, regularize
 from regsysid.regression.penalty import Penalty
-from regsysid.search.criteria import Quality
+from regsysid.search.fits import quality
 
 
 class Penalized(NamedTuple):
@@ -35,13 +35,6 @@ def penalized(
     return Penalized(
         problem.ended(found.solution, fit.iterations), found.penalty, found.hyperparameters
     )
-
-
-def quality(fit: Fit) -> Quality:
-    """What the criteria need to know of a fit."""
-    outputs, share = len(fit.errors.counts), fit.errors.share
-    samples = share * float(fit.errors.counts.mean())
-    return Quality((fit.variance / share) ** outputs, fit.parameters, samples, outputs)
 
 
 def model_of(

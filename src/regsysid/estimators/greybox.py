@@ -21,7 +21,7 @@ from regsysid.prediction_error.grey_family import GreyFamily, Guess, Physics
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.search.feedback import has_feedback
 from regsysid.search.greybox import fit_greybox
-from regsysid.search.physical import INITIAL, start_note
+from regsysid.search.fits import INITIAL, start_note
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 

@@ -45,4 +45,5 @@ def oe(
         outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     orders = {"nb": nb, "nf": nf, "nk": nk}
-    return warned(estimate("OE", data, orders, prior, tuning, criterion, focus, offset, outliers))
+    model = estimate("OE", data, orders, prior, tuning, criterion, focus, offset, outliers)
+    return warned(model)

@@ -10,7 +10,7 @@ import numpy as np
 
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
-from regsysid.estimators.narx import _doubts as doubts
+from regsysid.estimators.narx import doubts
 from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel import kernel_model
 from regsysid.models.manifold import Manifold, S3IModel

@@ -91,13 +91,13 @@ class Manifold:
             Panel([leverages], "Sample", "Leverage", freedom, y_limits=(0, 1.05)),
         ]
         caption = (
-            f"Only the heaviest edges are drawn, up to {_DRAWN_EDGES} of each kind. A sample with a "
-            "leverage of 1 is fitted exactly, noise included."
+            f"Only the heaviest edges are drawn, up to {_DRAWN_EDGES} of each kind. A sample with "
+            "a leverage of 1 is fitted exactly, noise included."
         )
         return Chart("What S³I was smoothed on", [panels], caption)
 
     def plot(self, axes: Any = None) -> Any:
-        """Draw ``chart()`` with Matplotlib, on a new figure or on two axes, and return the figure."""
+        """Draw ``chart()`` on a new figure or on two axes, and return the figure."""
         return self.chart().plot(axes)
 
     def _segments(self, plane: Array, chosen: Mask) -> Array:
@@ -128,7 +128,7 @@ class S3IModel(KernelModel):
 
     @property
     def manifold(self) -> Any:
-        """The added points, the graph and the degrees of freedom; one for each of several outputs."""
+        """The points, the graph and the degrees of freedom; one for each of several outputs."""
         return self.manifolds[0] if len(self.manifolds) == 1 else self.manifolds
 
     def charts(self) -> list[Chart]:

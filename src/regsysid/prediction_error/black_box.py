@@ -7,7 +7,6 @@ from scipy.linalg.lapack import dgetrf
 
 from regsysid._limits import MAX_STATES, check_limit
 from regsysid._types import Array, Ints, Mask
-from regsysid.dynamics.balancing import gramian_root
 from regsysid.dynamics.kalman import reflected, with_stable_predictor
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.prediction_error.family import Family, Fit, minimize
@@ -108,16 +107,11 @@ def refine(
 
 def _balanced(system: StateSpace) -> StateSpace:
     """The system in the balanced basis of its predictor, with every state kept."""
-    predictor, n = system.predictor, system.order
-    spare = 1e-6 * np.eye(n)
-    reach = gramian_root(
-        predictor.A, np.hstack([predictor.B, spare * np.abs(predictor.B).max() + 1e-9 * spare]), 20
-    )
-    sight = gramian_root(
-        predictor.A.T, np.hstack([system.C.T, spare * np.abs(system.C).max() + 1e-9 * spare]), 20
-    )
-    _, values, right = np.linalg.svd(sight.T @ reach, full_matrices=False)
-    back = reach @ right[:n].T / np.sqrt(values[:n])
+    predictor = system.predictor
+    n, A = system.order, predictor.A
+    reach, sight = _gramian_root(A, predictor.B), _gramian_root(A.T, system.C.T)
+    _, values, right = np.linalg.svd(sight.T @ reach)
+    back = reach @ right.T / np.sqrt(values)
     back *= np.where((system.C @ back)[0] < 0, -1, 1)
     A, B, K = np.split(
         np.linalg.solve(back, np.hstack([system.A @ back, system.B, system.K])),
@@ -125,6 +119,15 @@ def _balanced(system: StateSpace) -> StateSpace:
         axis=1,
     )
     return replace(system, A=A, B=B, C=system.C @ back, K=K)
+
+
+def _gramian_root(A: Array, B: Array) -> Array:
+    """An invertible L with LLᵀ near Σ AᵏBBᵀ(Aᵏ)ᵀ. A basis needs no more precision than that."""
+    gramian = B @ B.T
+    for _ in range(10):
+        gramian, A = gramian + A @ gramian @ A.T, A @ A
+    values, vectors = np.linalg.eigh(gramian)
+    return vectors * np.sqrt(np.abs(values) + 1e-12 * values[-1] + 1e-30)
 
 
 def _basis_changes(system: StateSpace) -> Array:

@@ -55,7 +55,7 @@ class Family(ABC):
     def restraints(
         self, theta: Array, system: StateSpace, errors: Innovations, tangent: Array | None = None
     ) -> tuple[Array, Array]:
-        """Terms whose squares, in noise variances, add to the loss; with a tangent, their slopes."""
+        """Terms whose squares, in noise variances, add to the loss; with a tangent, slopes too."""
         parts = [(np.empty(0), np.empty((0, 0 if tangent is None else len(theta))))]
         if self.fenced:
             parts.append(fence(system, errors.counts.max(), tangent))
@@ -211,6 +211,19 @@ class Fit:
         """How many numbers were fitted, first states and offsets too; effective under a prior."""
         own = self.solution.degrees_of_freedom() if self.solution else len(self.theta)
         return own + self.errors.nuisance(self.system)
+
+    @property
+    def optimism(self) -> float:
+        """What a criterion should charge for: ``parameters``, unless the errors are coloured.
+
+        Then a parameter takes up more noise than 1/N of its variance, and tr H⁻¹JᵀΣJ/σ² counts
+        that (Takeuchi's criterion).
+        """
+        if not self.family.free_run or self.variance < SETTLED:
+            return self.parameters
+        solution = self.linearized
+        share = np.sum(self.factor * (solution.normal.gram @ self.factor)) / solution.noise_variance()
+        return self.parameters * max(float(share) / solution.degrees_of_freedom(), 1)
 
     @cached_property
     def noise(self) -> Array:

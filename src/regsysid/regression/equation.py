@@ -87,6 +87,7 @@ class Estimate:
         evidence: −2·ln of the marginal likelihood; NaN without a prior.
         score: The criterion that was tuned, on the same scale.
         precision: Computes the prior as the matrix of a penalty, and its mean.
+        colour: The order of the filter that whitened the noise.
     """
 
     equation: Equation
@@ -102,6 +103,7 @@ class Estimate:
     precision: Callable[[], tuple[Array, Array]] | None = None
     priors: tuple[str, ...] = ()
     hyperparameters: tuple[dict[str, float], ...] = ()
+    colour: int = 0
     converged: bool = True
     iterations: int = 0
     warnings: tuple[str, ...] = ()

@@ -26,13 +26,14 @@ LEAST_TIKHONOV = 1e-6
 """The least λ_T that is searched. It stands in for zero, where the deformed kernel is singular."""
 EXACT_POINTS = 2_500
 """Up to this many points, every one is a centre of the solution."""
-TOLERANCE = 3e-3
+_TOLERANCE = 3e-3
 """Of the search. GCV has plateaus, on which a looser one stops."""
+_GREATEST_WEIGHT = 100.0
 _RANK = 600
-_DESCENTS = 3
+_DESCENTS = 2
 # The starting grid. Both widths are multiples of √m, and the ratios are λ_M/λ_T.
-_WIDTHS, _EDGE_WIDTHS = np.array([0.7, 1.5, 4, 12]), np.array([0.1, 0.5])
-_RATIOS, _TIKHONOVS = np.array([0.02, 1, 50]), np.geomspace(LEAST_TIKHONOV, 10, 15)
+_WIDTHS, _EDGE_WIDTHS = np.array([0.7, 1.5, 4, 12]), np.array([0.1, 0.25, 0.6])
+_RATIOS, _TIKHONOVS = np.array([0.1, 3, 100, 1e4]), np.geomspace(LEAST_TIKHONOV, 10, 15)
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Smoothing:
     width: float = hyper(0.05, 300)
     edge_width: float = hyper(0.01, 100)
     alpha: float = hyper(1, 30)
-    manifold: float = hyper(1e-8, 100)
-    tikhonov: float = hyper(LEAST_TIKHONOV, 100)
+    manifold: float = hyper(1e-8, _GREATEST_WEIGHT)
+    tikhonov: float = hyper(LEAST_TIKHONOV, _GREATEST_WEIGHT)
     gain: float = hyper(1e-4, 1e4)
 
 
@@ -99,6 +100,7 @@ class Objective:
         axes = size * _WIDTHS, size * _EDGE_WIDTHS, 1.0, _RATIOS, _TIKHONOVS, 1.0
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
         grid[:, 3] *= grid[:, 4]
+        grid = grid[grid[:, 3] <= _GREATEST_WEIGHT]
         grid[:, ~self._free] = [value for value in vars(self.given).values() if value is not None]
         return np.array(list(dict.fromkeys(map(tuple, grid.tolist()))))
 
@@ -113,7 +115,7 @@ class Objective:
         return [np.log(point) for _, point in sorted(leaders, key=itemgetter(0))[:_DESCENTS]]
 
     def scan(self, line: Array) -> tuple[Array, Array]:
-        """Rank points of one deformed kernel from its eigenvalues, and give the likeliest ξ of each.
+        """Rank the points of one deformed kernel by its eigenvalues, with each one's likeliest ξ.
 
         Leave-one-out is ranked by GCV, which approximates it.
         """
@@ -197,7 +199,7 @@ def tune_smoothing(objective: Objective) -> TunedSmoothing:
         bounds,
         slope=objective.slope,
         keep=len(starts),
-        tolerance=TOLERANCE,
+        tolerance=_TOLERANCE,
     )
     return TunedSmoothing(objective.at(found.x), found.value, found.converged, found.iterations)
 

@@ -1,11 +1,11 @@
-"""One equation under tuned priors, with the unknown start, and with bands for coloured noise."""
+"""One equation under tuned priors, with its unknown start, and with coloured noise whitened."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import toeplitz
 
 from regsysid._types import Array
 from regsysid.regression.bands import error_factor
@@ -16,16 +16,18 @@ from regsysid.regression.start import Head, Start
 
 COLOUR_ORDER = 4
 """The highest order of the autoregression that describes the noise of a FIR model."""
+_COLOUR_ROUNDS = 2
 _MOST_ROUNDS = 12
 _SETTLED = 2.5
 """The rounds end when the ratio of signal to noise changes by less than this factor."""
 
 
 class _Fit(NamedTuple):
-    tuned: Tuned
-    centred: Centred
+    equation: Equation
     start: Start
-    head: Head | None
+    head: Head
+    centred: Centred
+    tuned: Tuned
 
     @property
     def evidence(self) -> float:
@@ -35,35 +37,36 @@ class _Fit(NamedTuple):
 def regularize(
     equation: Equation, blocks: Sequence[Block], tuning: str, starts: Sequence[Start]
 ) -> Estimate:
-    """Estimate an equation under the likeliest of several accounts of what preceded the record."""
+    """Estimate an equation under the likeliest account of its noise and of what preceded it."""
     layout = Layout(blocks)
     pilot = _pilot(equation, layout, starts[0])
-    fits = [_refine(equation, layout, start, pilot) for start in starts]
-    fit = min(fits, key=lambda fit: fit.evidence)
+    white = min((_refine(equation, layout, s, pilot) for s in starts), key=lambda fit: fit.evidence)
+    fit = _prewhitened(white, layout)
     tuned, centred = fit.tuned, fit.centred
     if tuning != "evidence":
         points = [*layout.space.grid(), tuned.x]
         tuned = tune(centred.moments, layout, tuning, folds=centred.folds, starts=points)
 
-    def spread() -> Array:
-        likeliest = _under_coloured_noise(equation, layout, fit) or fit
-        return error_factor(tuned.theta, likeliest.centred.moments, layout, likeliest.tuned)
-
-    offset = equation.sums.offset
+    loss, variance = tuned.loss, tuned.noise_variance
+    if fit is not white:
+        loss = max(white.centred.moments.loss(tuned.theta), loss)
+        variance *= loss / tuned.loss
+    taps, offset = fit.equation.taps, equation.sums.offset
     return Estimate(
         equation,
         tuned.theta,
-        centred.means,
-        loss=tuned.loss,
+        white.centred.means,
+        loss=loss,
         rows=tuned.rows + offset,
         dof=tuned.dof + offset,
-        noise_variance=tuned.noise_variance,
-        spread=spread,
-        evidence=tuned.evidence + centred.log_determinant,
-        score=tuned.score + centred.log_determinant,
+        noise_variance=variance,
+        spread=partial(error_factor, tuned.theta, centred.moments, layout, fit.tuned),
+        evidence=tuned.evidence + centred.log_determinant + _price(taps, tuned.rows),
+        score=tuned.score + centred.log_determinant + _price(taps, tuned.rows),
         precision=lambda: (tuned.precision(), tuned.mean),
         priors=tuple(prior.name for prior in tuned.priors),
         hyperparameters=tuple(map(values, tuned.priors)),
+        colour=len(taps) - 1,
         converged=tuned.converged,
         iterations=tuned.iterations,
     )
@@ -71,7 +74,7 @@ def regularize(
 
 def _pilot(equation: Equation, layout: Layout, start: Start) -> Tuned:
     """A rough fit: to the body if that is long enough, or else with the past at its mean."""
-    head = None if equation.rows.sum() > max(equation.size, 10) else _head(equation, start, None)
+    head = None if equation.rows.sum() > max(equation.size, 10) else start.head(equation.output)
     return tune(equation.centred(head).moments, layout, tolerance=1.0)
 
 
@@ -80,54 +83,58 @@ def _refine(equation: Equation, layout: Layout, start: Start, tuned: Tuned) -> _
     points = [tuned.x]
     for _ in range(_MOST_ROUNDS):
         before = _signal_to_noise(tuned)
-        transient = start.transient(equation.embed(tuned.theta / math.sqrt(tuned.noise_variance)))
-        head = _head(equation, start, transient)
+        error = equation.embed(np.append(-tuned.theta, 1.0)) / math.sqrt(tuned.noise_variance)
+        head = start.head(equation.output, start.transient(error))
         centred = equation.centred(head)
         tuned = tune(centred.moments, layout, starts=points)
         if 1 / _SETTLED < _signal_to_noise(tuned) / before < _SETTLED:
             break
         points = [*layout.space.grid(), tuned.x]
-    return _Fit(tuned, centred, start, head)
-
-
-def _head(equation: Equation, start: Start, transient: Array | None) -> Head:
-    """The very first row is left out, since the past of its output was drawn from it."""
-    return start.head(equation.output, transient, skip=len(equation.taps))
+    return _Fit(equation, start, head, centred, tuned)
 
 
 def _signal_to_noise(tuned: Tuned) -> float:
     return 0.1 + float(tuned.theta @ tuned.theta) / tuned.noise_variance
 
 
-def _under_coloured_noise(equation: Equation, layout: Layout, fit: _Fit) -> _Fit | None:
-    """The fit with the noise whitened, if a FIR model's residuals call for it."""
-    if not equation.sums.extra or any(b.signal < equation.sums.outputs for b in equation.lags):
-        return None
-    taps = _whitening_filter(equation, fit)
-    if len(taps) == 1:
-        return None
-    filtered = Equation(equation.sums, equation.output, equation.lags, taps)
-    return _refine(filtered, layout, fit.start, fit.tuned)
+def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
+    """Generalized least squares, if a FIR model's residuals are coloured.
+
+    The evidence for white noise mistakes slow noise for response. The first fit therefore hides
+    some of the colour, and the filter is estimated again from the second.
+    """
+    fit, (equation, start, *_) = white, white
+    sums = equation.sums
+    if sums.extra and all(block.signal >= sums.outputs for block in equation.lags):
+        for _ in range(_COLOUR_ROUNDS):
+            if len(taps := _whitening_filter(white, fit.tuned.theta)) == 1:
+                break
+            filtered = Equation(sums, equation.output, equation.lags, taps)
+            fit = _refine(filtered, layout, start, fit.tuned)
+    return fit
 
 
-def _whitening_filter(equation: Equation, fit: _Fit) -> list[float]:
+def _whitening_filter(white: _Fit, theta: Array) -> list[float]:
     """The autoregression of the residuals, of the order that BIC picks."""
-    sums, theta = equation.sums, fit.tuned.theta
-    residuals = np.zeros((sums.width, sums.extra + 1))
-    residuals[-1] = fit.centred.means[:-1] @ theta - fit.centred.means[-1]
-    for lag in range(sums.extra + 1):
-        residuals[equation.columns + lag, lag] = np.append(-theta, 1.0)
+    equation, sums, moments = white.equation, white.equation.sums, white.centred.moments
+    lags, error = np.arange(sums.extra + 1), np.append(-theta, 1.0)
+    residuals = np.zeros((sums.width, len(lags)))
+    residuals[equation.columns[:, None] + lags, lags] = error[:, None]
+    residuals[-1] = -white.centred.means @ error
+    first = np.concatenate([white.head.matrix @ residuals[:, 0], np.zeros(len(lags))])
     products = residuals.T @ sums.body(equation.output).sum(axis=0) @ residuals
-    if fit.head:
-        first = fit.head.matrix @ residuals[:, 0]
-        lagged = [first[lag:] @ first[: max(len(first) - lag, 0)] for lag in range(len(products))]
-        products += toeplitz(lagged)
-    products.flat[:: len(products) + 1] += (
-        1e-9 * products[0, 0] + 1e-12 * fit.centred.moments.energy
-    )
-    if not products[0, 0] > 0:
-        return [1.0]
-    rows = fit.tuned.rows
-    filters = [np.linalg.inv(products[:k, :k])[0] for k in range(1, len(products) + 1)]
-    best = min(filters, key=lambda f: len(f) * math.log(rows) - rows * math.log(abs(f[0])))
-    return (best / best[0]).tolist()
+    products += np.correlate(first, first[: -sums.extra])[np.abs(lags - lags[:, None])]
+    products[lags, lags] += 1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
+    filters = [[1.0]]
+    losses = [products[0, 0]]
+    for size in lags[1:] + 1:
+        taps = np.append(1.0, -np.linalg.solve(products[1:size, 1:size], products[0, 1:size]))
+        filters.append(taps.tolist())
+        losses.append(abs(products[0, :size] @ taps))
+    scores = moments.rows * np.log(losses) + [_price(taps, moments.rows) for taps in filters]
+    return filters[int(np.argmin(scores))]
+
+
+def _price(taps: Sequence[float], rows: float) -> float:
+    """What BIC charges for a filter."""
+    return (len(taps) - 1) * math.log(rows)

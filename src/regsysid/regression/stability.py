@@ -1,4 +1,4 @@
-"""Moving the poles of an ARX model inside the unit circle, by the change that the data mind least."""
+"""Moving an ARX model's poles inside the unit circle, by the change that the data mind least."""
 
 import numpy as np
 

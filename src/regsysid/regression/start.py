@@ -75,13 +75,16 @@ class Start:
         effects[np.abs(effects) < 1e-20] = 0.0
         return diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
 
-    def head(self, output: int, transient: Array | None, skip: int) -> Head:
-        """The rows that have weight, after the first ``skip``, under noise I + transient."""
+    def head(self, output: int, transient: Array | None = None) -> Head:
+        """The rows that have weight, under noise I + transient.
+
+        The very first row is left out, since the past of the output was drawn from it.
+        """
         matrices, positions, total = [], [], 0.0
         factors: dict[bytes, Array] = {}
         for matrix, opening in zip(self.matrices, self.sums.openings, strict=True):
             weight = opening.weight[: len(matrix), output]
-            rows = skip + np.flatnonzero(weight[skip:])
+            rows = 1 + np.flatnonzero(weight[1:])
             whitened = matrix[rows] * np.sqrt(weight[rows, None])
             if transient is not None and len(rows):
                 if (key := weight.tobytes()) not in factors:

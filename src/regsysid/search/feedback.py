@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtri
 
-from regsysid._types import Array
+from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.regression.lagged import arx_lags, full_rows, regressors, with_ones
 
@@ -12,7 +12,12 @@ _LEVEL = 1e-3
 
 
 def has_feedback(record: Record) -> bool:
-    """Whether past outputs help to predict an input, beyond what past inputs do (Granger).
+    """Whether any input follows the outputs."""
+    return bool(fed_back(record).any())
+
+
+def fed_back(record: Record) -> Mask:
+    """For each input, whether past outputs help to predict it beyond what past inputs do (Granger).
 
     The score test allows for uneven variance, so a few steps that happen to come at peaks of the
     output don't count as feedback.
@@ -24,13 +29,13 @@ def has_feedback(record: Record) -> bool:
     rows = full_rows(record.bounds, nb)
     rows = rows[:: -(-len(rows) // _ROWS) or 1]
     if len(rows) < 2 * (nu * nb + ny * na + 1):
-        return False
+        return np.zeros(nu, bool)
     past = regressors([*record.y.T, *record.u.T], arx_lags(ny, nu, na, nb, 1), rows)
     known, tested = with_ones(past[:, ny * na :]), np.hstack([record.u[rows], past[:, : ny * na]])
     left = tested - known @ np.linalg.lstsq(known, tested, rcond=1e-10)[0]
     left *= left.std(axis=0) > 1e-7
     limit = chdtri(ny * na, _LEVEL / nu)
-    return any(_score(left[:, [j]] * left[:, nu:]) > limit for j in range(nu))
+    return np.array([_score(left[:, [j]] * left[:, nu:]) > limit for j in range(nu)])
 
 
 def _score(products: Array) -> float:

@@ -10,7 +10,7 @@ from regsysid.prediction_error.family import Fit, Problem, minimize
 from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.grey_family import GreyFamily, observer_gain
 from regsysid.prediction_error.innovations import Innovations
-from regsysid.search.physical import INITIAL, likeliest
+from regsysid.search.fits import INITIAL, likeliest
 
 
 def fit_greybox(family: GreyFamily, initial: str = "auto", band: Prefilter | None = None) -> Fit:

@@ -77,7 +77,7 @@ class Fitter:
             errors=_errors_on,
             criterion=criterion,
             start=start,
-            moves=_moves(inputs),
+            moves=_moves(inputs, given),
             whole_grid=1 if any(order is None for order in given.values()) else WHOLE_GRID,
         )
 
@@ -210,13 +210,12 @@ def _orders(named: Mapping[str, int], inputs: int) -> Orders:
     return Orders(named.get("na", 0), nb, named.get("nc", 0), named.get("nd", 0), nf, nk)
 
 
-def _moves(inputs: int) -> list[dict[str, int]]:
-    """Orders that tend to rise together, and delays that trade against B's length."""
+def _moves(inputs: int, given: Mapping[str, Any]) -> list[dict[str, int]]:
+    """Orders that tend to rise together, and those that trade against B's length."""
     names = [[_name(order, i, inputs) for order in _EACH_INPUT] for i in range(inputs)]
-    return [
-        {"na": 1, "nc": 1, **{nb: 1 for nb, _, _ in names}},
-        *({nb: 1, nf: 1} for nb, nf, _ in names),
-        {"nc": 1, "nd": 1},
-        *({nb: -1, nk: 1} for nb, _, nk in names),
-        *({nb: -1, nf: 1} for nb, nf, _ in names),
-    ]
+    delays = [{nb: -1, nk: 1} for nb, _, nk in names]
+    if "na" in given:
+        plant = {"na": 1, **{nb: 1 for nb, _, _ in names}}
+        return [{**plant, "nc": 1}, *delays, plant, {"na": 1, "nc": 1}]
+    plants = [{nb: 1, nf: 1} for nb, nf, _ in names]
+    return [*plants, {"nc": 1, "nd": 1}, *delays, *({nb: -1, nf: 1} for nb, nf, _ in names)]

@@ -71,9 +71,9 @@ class Starts:
                 theta[at][: len(p) - 1] = stabilized(p)[1:]
                 if len(p) <= size and at in self.errors.denominators:
                     short.append((at, np.roots(p)))
-        loss, theta = self._solved(theta)
+        theta = self._solved(theta)[1]
         for at, roots in short:
-            loss, theta = min(self._completed(theta, at, roots), key=lambda probe: probe[0])
+            theta = min(self._completed(theta, at, roots), key=lambda probe: probe[0])[1]
         return theta
 
     def swaps(self, theta: Array, at: slice, count: int) -> list[Array]:

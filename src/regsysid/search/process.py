@@ -14,7 +14,7 @@ from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.innovations import Innovations
 from regsysid.prediction_error.process_family import ProcessFamily
 from regsysid.regression.arx import fit_arx
-from regsysid.search.physical import INITIAL, likeliest
+from regsysid.search.fits import INITIAL, likeliest
 from regsysid.search.process_starts import process_starts
 
 _SKETCH = 4096

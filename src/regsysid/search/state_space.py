@@ -20,7 +20,7 @@ from regsysid.search.feedback import has_feedback
 from regsysid.search.modes import with_mode
 from regsysid.search.subspace import subspace
 
-_ITERATIONS = 200
+_ITERATIONS = 150
 _WEAK = 15
 """The evidence for each of its parameters below which a state may be in the wrong place."""
 _WORK = 3e9
@@ -38,6 +38,7 @@ class StateSpaceSearch:
         free_run: Whether to fit the free-run error.
         band: A filter on that error.
         skip: The samples that are left unscored at the start of each experiment.
+        probe: The record's factorization for nk = 0, if that is at hand.
     """
 
     record: Record
@@ -46,6 +47,7 @@ class StateSpaceSearch:
     free_run: bool = False
     band: Prefilter | None = None
     skip: int = 0
+    probe: Subspace | None = None
 
     @cached_property
     def errors(self) -> Innovations:
@@ -55,6 +57,8 @@ class StateSpaceSearch:
     @cached_property
     def subspace(self) -> Subspace:
         """The record's factorization."""
+        if self.probe and self.nk.max() <= 1:
+            return self.probe.with_direct(self.nk == 0)
         return subspace(self.record, self.nk, self.highest)
 
     def first(self, order: int) -> Fit:
@@ -82,18 +86,23 @@ class StateSpaceSearch:
         return refine(self.errors, system, iterations=iterations, **options)
 
     def supported(self, fit: Fit, iterations: int) -> Fit:
-        """The fit, or a stable one if the record doesn't show the plant to be unstable.
-
-        It does if a stable model predicts clearly worse, and there is a reason why the output
-        stayed finite: feedback, or growth that the unstable model's free run follows.
-        """
+        """The fit, or a stable one if the record doesn't show the plant to be unstable."""
         if fit.system.radius < 1:
             return fit
         stable = self.refined(fit.system, iterations, stable=True)
-        if stable.variance < SETTLED or self._evidence(fit, stable) < 10:
-            return stable
+        return fit if self._is_unstable(fit, stable) else stable
+
+    def _is_unstable(self, fit: Fit, stable: Fit) -> bool:
+        """Whether a stable model predicts clearly worse, and the record allows for an unstable one.
+
+        It does under feedback, and if the output grows as the unstable model's free run does.
+        """
+        if stable.variance > SETTLED and self._steps(fit.system.order) > 1:  # Give both their best.
+            fit, stable = self.refined(fit.system, 10), self.refined(stable.system, 20, stable=True)
+        if fit.system.radius < 1 or stable.variance < SETTLED or self._evidence(fit, stable) < 10:
+            return False
         own, other = (self.errors.run(f.system.plant()).loss for f in (fit, stable))
-        return fit if own < other / 10 or self._feedback else stable
+        return own < other / 10 or self._feedback
 
     @cached_property
     def _feedback(self) -> bool:
@@ -146,7 +155,9 @@ class StateSpaceSearch:
         nu, ny = self.record.u.shape[1], self.record.y.shape[1]
         width = order * (nu + 2 * ny + 1)
         work = len(self.record) * (width * (ny * width / 2 + (order + ny) ** 2) + 1000)
-        return int(_WORK / (work + order**4 * (order**2 + width) + 3e6))
+        steps = int(_WORK / (work + order**4 * (order**2 + width) + 3e6))
+        # With few samples for each parameter, a deeper minimum is only a closer fit of the noise.
+        return min(steps, 30) if 6 * width > len(self.record) * ny else steps
 
 
 def _objective(fit: Fit) -> float:

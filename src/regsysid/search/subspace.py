@@ -7,7 +7,11 @@ from regsysid._types import Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
 from regsysid.regression.lagged import Lags, lag_sums
+from regsysid.search.delay import find_delays
+from regsysid.search.feedback import fed_back
 
+_CLEAR = 25
+"""The χ² above which a coefficient is there beyond doubt."""
 _LONGEST = 40
 """Lags in the window, unless the order needs more."""
 _WIDEST = 240
@@ -36,6 +40,23 @@ def subspace(record: Record, nk: int | Ints = 1, order: int = 1) -> Subspace:
         gram = gram - np.outer(totals, totals) / rows
     by_time = np.arange(len(gram)).reshape(nu + ny, -1).T.ravel()
     return Subspace(gram[np.ix_(by_time, by_time)], rows, ny, lags, delays == 0)
+
+
+def first_lags(record: Record, probe: Subspace) -> Ints:
+    """The first lag at which each input acts, given the record's factorization for nk = 0.
+
+    An input that clearly acts within one sample needs no search for a delay. One that follows the
+    outputs gets no column of D, since what acts at once there is the controller.
+    """
+    at_once, after_one = probe.onsets()
+    outputs = record.y.shape[1]
+    direct = at_once > outputs * np.log(len(record)) + 4
+    if direct.any():
+        direct &= ~fed_back(record)
+    prompt = np.where(direct, at_once, after_one) > _CLEAR + 3 * outputs
+    if prompt.all():
+        return 1 - direct.astype(np.int64)
+    return np.where(prompt, ~direct, find_delays(record).min(axis=0))
 
 
 def _horizon(lengths: Ints, channels: int, least: int) -> int:

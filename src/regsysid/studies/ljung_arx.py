@@ -50,8 +50,8 @@ class Case:
             for name, truth, noise in (("G fit", self.g, False), ("H fit", self.h, True))
         }
 
-    def by_aic(self) -> dict[str, float]:
-        order = min(ORDERS, key=lambda order: self.state_spaces[order].report.scores["aic"])
+    def by_criterion(self, name: str) -> dict[str, float]:
+        order = min(ORDERS, key=lambda order: self.state_spaces[order].report.scores[name])
         return self.fits(self.state_spaces[order]) | {"order": order}
 
     def by_oracle(self) -> dict[str, float]:
@@ -62,7 +62,8 @@ class Case:
 
 
 _METHODS: dict[str, Callable[[Case], dict[str, float]]] = {
-    "SS, AIC": Case.by_aic,
+    "SS, AIC": lambda case: case.by_criterion("aic"),
+    "SS, BIC": lambda case: case.by_criterion("bic"),
     "SS, oracle": Case.by_oracle,
     "ARX, TC": lambda case: case.fits(case.regularized),
     "Reduced to 7": lambda case: case.fits(case.regularized.reduce(7)),
@@ -70,7 +71,7 @@ _METHODS: dict[str, Callable[[Case], dict[str, float]]] = {
 
 
 def trials(seed: int, run: int) -> Iterator[Trial]:
-    """The four models of one system."""
+    """The models of one system."""
     case = Case(seed, run)
     return (Trial(_SETTING, name, partial(method, case)) for name, method in _METHODS.items())
 
@@ -79,6 +80,7 @@ def present(measured: Measurements) -> Presentation:
     """The fits over all systems, and the first system as the slides draw theirs."""
     pairs = [
         (_SETTING, "ARX, TC", "SS, AIC"),
+        (_SETTING, "ARX, TC", "SS, BIC"),
         (_SETTING, "ARX, TC", "SS, oracle"),
         (_SETTING, "Reduced to 7", "ARX, TC"),
         (_SETTING, "Reduced to 7", "SS, oracle"),
@@ -91,7 +93,7 @@ def present(measured: Measurements) -> Presentation:
         "Fit of G, in percent": summaries.spread(measured, "G fit", ["order"]),
         "Fit of H, in percent": summaries.spread(measured, "H fit"),
         "Paired differences in the fit of G": summaries.differences(measured, "G fit", pairs),
-        "Paired differences in the fit of H": summaries.differences(measured, "H fit", pairs[:2]),
+        "Paired differences in the fit of H": summaries.differences(measured, "H fit", pairs[:3]),
         "The first system": Table(["Method", "The slides' G fit", "G fit", "H fit"], first),
     }
     boxes = [summaries.method_boxes(measured, _SETTING, f"{part} fit", part) for part in "GH"]
@@ -157,9 +159,9 @@ STUDY = Study(
     impulse response of unit energy. It records 210 samples with white u of variance 1 and e of
     variance 0.1. The slides' own system and data aren't available.
 
-    State-space models of orders 1 to 30 are fitted by prediction error. AIC picks one, and the
-    oracle picks the best for G and the best for H. ARX [5 60 0] has the TC prior, tuned by
-    evidence, and is then reduced to order 7. Fits are of the first 100 impulse-response coefficients.
+    State-space models of orders 1 to 30 are fitted by prediction error. AIC and BIC each pick one,
+    and the oracle picks the best for G and the best for H. ARX [5 60 0] has the TC prior, tuned by
+    evidence, and is then reduced to order 7. Fits are of the first 100 lags.
     """,
     200,
     trials,

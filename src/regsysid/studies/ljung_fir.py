@@ -38,8 +38,7 @@ class Case:
     """The seed's input, which all runs share as the MSE formula assumes, with a run's own noise."""
 
     def __init__(self, seed: int, run: int) -> None:
-        u = lfilter(*butter(2, 0.2), generator(seed).normal(size=SETTLING + SAMPLES))
-        u /= u[SETTLING:].std()
+        u = lfilter(*butter(2, 0.25), generator(seed).normal(size=SETTLING + SAMPLES))
         y = lfilter(*SYSTEM, u)[SETTLING:]
         self.variance = y.var() / SNR
         noise = generator(seed, run).normal(0, np.sqrt(self.variance), SAMPLES)
@@ -76,11 +75,12 @@ def trials(seed: int, run: int) -> Iterator[Trial]:
 
 
 def _monte_carlo(measured: Measurements, setting: str, method: str) -> list[float]:
-    """Bias², variance and MSE. The mean's own variance is taken out of the bias."""
+    """Bias², variance and MSE. A bias is NaN if the scatter of the runs' mean hides it."""
     found = [row.figures["estimate"] for row in measured.of(setting, method) if not row.error]
     total = summaries.mean(measured.values(setting, method, "error²"))
     variance = float(np.var(found, axis=0, ddof=1).sum()) if len(found) > 1 else np.nan
-    return [total - variance, variance, total]
+    bias = total - variance
+    return [bias if bias * len(found) > 10 * variance else np.nan, variance, total]
 
 
 def present(measured: Measurements) -> Presentation:
@@ -119,8 +119,6 @@ def _trade_off(measured: Measurements, case: Case, name: str, bound: float) -> P
     weights = np.geomspace(_WEIGHTS[0], _WEIGHTS[-1], 57)
     formula = np.array([case.formula(_SHAPES[name], weight) for weight in weights])
     runs = np.array([_monte_carlo(measured, name, f"λ = {weight:g}") for weight in _WEIGHTS])
-    # A bias that is lost in the variance of the runs' mean can't be measured.
-    runs[~(runs[:, 0] > 3 * runs[:, 1] / measured.runs), 0] = np.nan
     series = [
         Series(weights, np.full(len(weights), bound), "Bound at Π = θ₀θ₀ᵀ", "dashed", colour=3)
     ]
@@ -147,9 +145,9 @@ STUDY = Study(
     "Does a prior fill in what a low-pass input leaves out?",
     """
     The slides' second-order system has white noise on its output, at a variance ratio of 400. They
-    state neither the record's length nor the input's filter: here there are 1,000 samples of white
-    noise through a second-order Butterworth filter at a fifth of the Nyquist frequency, scaled to
-    unit variance. All runs share that input, and draw their own noise.
+    state neither the record's length nor the input's filter: here there are 1,000 samples of unit
+    white noise through a second-order Butterworth filter at a quarter of the Nyquist frequency.
+    All runs share that input, and draw their own noise.
 
     Least squares with 13 and 50 coefficients is compared with ridge and TC on 50. Two fixed
     penalties are then swept, to hold the slides' MSE formula against the runs.

@@ -68,12 +68,12 @@ def _sampling(seed: int) -> Chart:
 
 
 def _smoothed(seed: int, rows: int, copies: int, **options: Any) -> Any:
-    """S³I of order 2 on so many rows of equation 1, with the copies as far out as they may lie."""
+    """S³I of order 2 on so many rows of equation 1, a sample late, with α = 1."""
     rng = generator(seed, 0, 2)
-    u = coloured_noise(rng, rows + 1, _POLE) / np.sqrt(1 - _POLE**2)
-    data = rs.Data(u=u, y=np.convolve(u, [1, 1])[:-1] + rng.normal(size=len(u)))
+    u = coloured_noise(rng, rows + 2, _POLE) / np.sqrt(1 - _POLE**2)
+    data = rs.Data(u=u, y=np.convolve(u, [0, 1, 1])[:-2] + rng.normal(size=len(u)))
     fixed = {"width": 3, "edge_width": 10, "alpha": 1, "tikhonov": 0.01, "manifold": 0.01}
-    return rs.s3i(data, 2, copies, seed, nk=0, **fixed | options)
+    return rs.s3i(data, 2, copies, seed, **fixed | options)
 
 
 def _copies(seed: int) -> Chart:
@@ -102,8 +102,8 @@ def _in_time(seed: int) -> Chart:
     ):
         model = _smoothed(seed, 8, 3, graph=graph, alpha=0.2, manifold=0.3)
         manifold, time = model.manifold, model.manifold.samples * 1.0
-        # Each regressor [u(t), u(t−1)] is the end of an input of two samples.
-        outputs = free_run(model, manifold.points[:, ::-1].ravel())[1::2]
+        # Each regressor [u(t−1), u(t−2)] is played as an input, with a third sample to read at.
+        outputs = free_run(model, manifold.points[:, [1, 0, 0]].ravel())[2::3]
         own, copied, first = (
             manifold.sequences == 0,
             manifold.sequences > 0,

@@ -1,13 +1,21 @@
-"""What process and grey-box models share: deciding how the experiments began."""
+"""Comparing fits of state-space families: their size, and how the experiments began."""
 
 import math
 from collections.abc import Sequence
 
 from regsysid.prediction_error.family import SETTLED, Fit
 from regsysid.prediction_error.runs import correlation_time
+from regsysid.search.criteria import Quality
 
 INITIAL = {"auto": (True, False), "steady": (True,), "estimate": (False,)}
 """For each value of ``initial``, the values of ``at_rest`` that are tried."""
+
+
+def quality(fit: Fit) -> Quality:
+    """What the criteria need to know of a fit."""
+    outputs, share = len(fit.errors.counts), fit.errors.share
+    samples = share * float(fit.errors.counts.mean())
+    return Quality((fit.variance / share) ** outputs, fit.optimism, samples, outputs)
 
 
 def likeliest(fits: Sequence[Fit]) -> Fit:
