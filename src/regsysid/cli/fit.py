@@ -60,7 +60,7 @@ def fit(
     ] = None,
     outliers: Annotated[Text, _model("--outliers", "HOW", "auto or keep.")] = None,
     no_offset: Annotated[bool, _model("--no-offset", None, "Fit no operating point.")] = False,
-    structure: Annotated[Text, _model("--structure", "CODE", "process: such as P1D.")] = None,
+    structure: Annotated[Text, _model("--structure", "CODE", "Such as P1D, or wiener.")] = None,
     kernel: Annotated[Text, _model("--kernel", "NAME", "narx: such as gaussian.")] = None,
     copies: Annotated[int | None, _model("--copies", "N", "s3i: added points a sample.")] = None,
     seed: Annotated[int | None, _model("--seed", "N", "For methods that draw at random.")] = None,

@@ -22,6 +22,7 @@ KINDS = (
     "process",
     "greybox",
     "narx",
+    "block-oriented",
     "s3i",
 )
 _ALIASES = {"auto": "identify", "ss": "state_space"}
