@@ -1,14 +1,26 @@
-"""Whether a record was taken in closed loop."""
+"""Whether a record was taken in closed loop.
+
+Two things show it. Past outputs may help to predict an input. Or an input and an output move within
+one sample, and a controller explains that better than a direct term of the plant does.
+"""
+
+import math
 
 import numpy as np
 from scipy.special import chdtri
 
-from regsysid._types import Array, Mask
+from regsysid._types import Array, Ints, Mask
 from regsysid.data.record import Record
-from regsysid.regression.lagged import arx_lags, full_rows, regressors, with_ones
+from regsysid.regression.lagged import Lags, full_rows, regressors
 
 _ROWS = 4000
 _LEVEL = 1e-3
+"""How often a test may find what isn't there."""
+_CLEAR = 2
+"""The coefficients by which one direction must be briefer, to settle the matter."""
+_EXACT = 1e-4
+"""A residual this small, on signals of unit variance, comes from the ridge alone."""
+_RIDGE = 1e-11
 
 
 def has_feedback(record: Record) -> bool:
@@ -17,28 +29,100 @@ def has_feedback(record: Record) -> bool:
 
 
 def fed_back(record: Record) -> Mask:
-    """For each input, whether past outputs help to predict it beyond what past inputs do (Granger).
+    """For each input, whether it follows the outputs."""
+    loop = _Loop(record)
+    return loop.follows() | (loop.lead() > _CLEAR)
 
-    The score test allows for uneven variance, so a few steps that happen to come at peaks of the
-    output don't count as feedback.
-    """
-    nu, ny = record.u.shape[1], record.y.shape[1]
-    length = int(np.diff(record.bounds).max())
-    nb = int(np.clip(min(len(record) // (8 * nu), length // 4), 1, max(40 // nu, 10)))
-    na = min(nb, 3)
-    rows = full_rows(record.bounds, nb)
-    rows = rows[:: -(-len(rows) // _ROWS) or 1]
-    if len(rows) < 2 * (nu * nb + ny * na + 1):
-        return np.zeros(nu, bool)
-    past = regressors([*record.y.T, *record.u.T], arx_lags(ny, nu, na, nb, 1), rows)
-    known, tested = with_ones(past[:, ny * na :]), np.hstack([record.u[rows], past[:, : ny * na]])
-    left = tested - known @ np.linalg.lstsq(known, tested, rcond=1e-10)[0]
-    left *= left.std(axis=0) > 1e-7
-    limit = chdtri(ny * na, _LEVEL / nu)
-    return np.array([_score(left[:, [j]] * left[:, nu:]) > limit for j in range(nu)])
+
+class _Loop:
+    """Regressions among a record's present samples, (u, y), and their past."""
+
+    def __init__(self, record: Record) -> None:
+        record = record.liveliest(_ROWS)
+        self.inputs, outputs = record.u.shape[1], record.y.shape[1]
+        self.channels = self.inputs + outputs
+        length = int(np.diff(record.bounds).max())
+        most = min(len(record) // (6 * self.channels), length // 4, max(40 // self.inputs, 10))
+        depths = np.clip(most, 1, [40] * self.inputs + [8] * outputs)
+        lags = [Lags(k, 0, 1) for k in range(self.channels)]
+        lags += [Lags(k, 1, depth) for k, depth in enumerate(depths)]
+        firsts = self.channels + np.cumsum(depths) - depths
+        self.past = self.channels + np.arange(depths.sum())
+        self.past_inputs = self.past[self.past < firsts[self.inputs]]
+        self.recent_outputs = np.add.outer(firsts[self.inputs :], range(min(depths[0], 3))).ravel()
+
+        rows = full_rows(record.bounds, depths[0])
+        self.telling = len(rows) >= 2 * (len(self.past) + self.channels)
+        if self.telling:
+            self.columns = regressors([*record.u.T, *record.y.T], lags, rows)
+            self.columns -= self.columns.mean(axis=0)
+            self.gram = self.columns.T @ self.columns
+            self.gram += _RIDGE * len(rows) * np.eye(len(self.gram))
+            # Without a disturbance there is nothing to feed back.
+            noise = self._left(np.r_[self.inputs : self.channels], np.r_[: self.inputs, self.past])
+            self.telling = bool(noise.any())
+
+    def follows(self) -> Mask:
+        """For each input, whether past outputs predict it beyond what past inputs do (Granger).
+
+        The score test allows for uneven variance, so a few steps that happen to come at peaks of
+        the output don't count.
+        """
+        if not self.telling:
+            return np.zeros(self.inputs, bool)
+        left = self._left(np.r_[: self.inputs, self.recent_outputs], self.past_inputs)
+        moves, tested = np.split(left, [self.inputs], axis=1)
+        limit = chdtri(tested.shape[1], _LEVEL / self.inputs)
+        return np.array([_score(move[:, None] * tested) > limit for move in moves.T])
+
+    def lead(self) -> Array:
+        """For each input, by how much "y(t) moves u(t)" describes the record more briefly.
+
+        With all their coefficients and Gaussian errors, both directions fit alike. The true one
+        needs fewer coefficients, and leaves errors that are less Gaussian, such as the steps of a
+        set point. The unit is one coefficient, and an input without such a tie has 0.
+        """
+        found = np.zeros(self.inputs)
+        if not self.telling:
+            return found
+        left = self._left(np.arange(self.channels), self.past)
+        left /= np.linalg.norm(left, axis=0) + 1e-100
+        ties = len(left) * (left[:, : self.inputs].T @ left[:, self.inputs :]) ** 2
+        for u in np.flatnonzero(ties.max(axis=1) > chdtri(1, _LEVEL / ties.size)).tolist():
+            y = self.inputs + int(ties[u].argmax())
+            found[u] = self._cost(u) + self._cost(y, u) - self._cost(y) - self._cost(u, y)
+        return found
+
+    def _left(self, targets: Ints, known: Ints) -> Array:
+        """What some of the columns leave unexplained of others."""
+        weights = np.eye(len(self.gram))[:, targets]
+        gram = self.gram[known]
+        weights[known] -= np.linalg.solve(gram[:, known], gram[:, targets])
+        left = self.columns @ weights
+        return left * (left.std(axis=0) > _EXACT)
+
+    def _cost(self, target: int, *present: int) -> float:
+        """The BIC, in coefficients, of a regression on the past after backward elimination."""
+        places, rows = np.array([*present, *self.past, target]), len(self.columns)
+        inverse = np.linalg.inv(self.gram[np.ix_(places, places)])
+        kept, price = list(range(len(places) - 1)), math.log(rows) / rows
+        while kept:
+            shares = inverse[-1, kept] ** 2 / inverse[kept, kept] / inverse[-1, -1]
+            if shares.min() > price:
+                break
+            k = kept.pop(int(shares.argmin()))
+            inverse -= np.outer(inverse[k], inverse[k] / inverse[k, k])
+        errors = self.columns[:, places[[*kept, -1]]] @ inverse[[*kept, -1], -1]
+        return len(kept) - (math.log(inverse[-1, -1]) + 2 * _negentropy(errors)) / price
 
 
 def _score(products: Array) -> float:
     """A statistic that is χ² if the columns have mean zero."""
     total = products.sum(axis=0)
     return float(total @ np.linalg.pinv(products.T @ products, hermitian=True) @ total)
+
+
+def _negentropy(x: Array) -> float:
+    """How much less entropy a sample has than a Gaussian one, as approximated by Hyvärinen."""
+    x = x / (x.std() + 1e-100)
+    return float(79.047 * (np.mean(np.logaddexp(x, -x)) - math.log(2) - 0.37457) ** 2)
