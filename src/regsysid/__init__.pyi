@@ -28,6 +28,8 @@ from .models.kernel import KernelModel as KernelModel
 from .models.linear import LinearModel as LinearModel
 from .models.manifold import S3IModel as S3IModel
 from .models.model import Model as Model
+from .models.physical import GreyBoxModel as GreyBoxModel
+from .models.physical import ProcessModel as ProcessModel
 from .models.responses import FrequencyResponse as FrequencyResponse
 from .models.responses import Response as Response
 from .models.saving import load as load

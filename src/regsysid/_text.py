@@ -37,15 +37,15 @@ def uncertain(value: float, std: float | None = None, unit: str = "") -> str:
     """Such as "0.603 ± 0.012 °C": the value to the last place of the rounded deviation."""
     if std is None or not math.isfinite(value) or not std > 1e-7 * abs(value):
         text = number(value)
-    elif math.isinf(std):
-        text = f"{number(value)} ± ∞"
+    elif std > abs(value) > 0 or math.isinf(std):
+        text = f"{number(value, 2)} ± {number(std, 2)}"
     elif 1e-5 < std < 1e6:
         places = -math.floor(math.log10(std / 3))  # two digits if it starts with 1 or 2
         text = " ± ".join(f"{round(x, places) + 0.0:.{max(places, 0)}f}" for x in (value, std))
     else:
         digits = 2 + math.floor(math.log10(max(abs(value) / std, 1)))
         text = f"{value:.{digits}g} ± {std:.2g}"
-    return f"{text} {unit}".rstrip()
+    return f"{text} {'sample' if (text, unit) == ('1', 'samples') else unit}".rstrip()
 
 
 def cell(value: object) -> str:
@@ -55,7 +55,8 @@ def cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return number(value)
+        # Scores differ by a few units, however large they are.
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else number(value)
     if isinstance(value, dict):
         return ", ".join(f"{cell(key)} = {cell(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):

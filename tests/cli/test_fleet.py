@@ -24,7 +24,9 @@ def check(run):
         first, bad, second = csv.DictReader(stream)
     assert run.status == 2
     assert "1 of 3 files" in run.err
-    assert bad["error"]
+    assert bad["error"] in run.err
+    assert bad["verdict"] == "failed"
+    assert float(first["gain"]) == pytest.approx(rs.load("out/a/model.json").gain)
     assert (first["verdict"], second["samples"], second["error"]) == ("good", "held back", "")
     for folder, file in (("a", "a.csv"), ("A-2", "b.csv")):
         expected = rs.arx(rs.read(file, "u", "y"), na=4, nb=4, nk=5, prior=None)

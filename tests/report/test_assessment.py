@@ -48,9 +48,19 @@ def test_gain_delay_and_time_scale_are_the_plants():
     (channel,) = rs.assess(lag_record(u), oe).evidence.channels
     assert channel.gain == pytest.approx(3, abs=3 * channel.gain_std)
     assert channel.delay == 2
-    # The response 1 − 0.9^(t−1) has already moved at the delay, t = 2.
-    assert channel.time_scale == pytest.approx(-1 / np.log(0.9) - 1, abs=0.1)
+    assert channel.time_scale == pytest.approx(-1 / np.log(0.9), abs=0.1)
     assert 0 < channel.time_scale_std < 0.1
+
+
+def test_a_process_model_shows_and_pastes_its_own_parameters():
+    result = rs.assess(DATA[:400], partial(rs.process, structure="P1D"))
+    model, (channel,) = result.model, result.evidence.channels
+    assert (channel.delay, channel.delay_std) == (model.delay, model.standard_errors["Td"])
+    assert channel.time_scale == pytest.approx(model.time_constants[0], rel=0.01)
+    assert "Tp1" in str(result)
+    pasted = run(snippets(model).python)
+    assert pasted["Gc"].poles == pytest.approx(-1 / model.time_constants)
+    assert pasted["Gc"].num[-1] / pasted["Gc"].den[-1] == pytest.approx(model.gain)
 
 
 @given(st.integers(3, 190))
@@ -153,6 +163,7 @@ def test_a_nonlinear_model_gets_a_page():
     assert "Step response" in page
 
 
-def test_a_long_record_makes_a_small_page():
-    data = rs.example(200_000)
-    assert len(rs.Assessment(arx(DATA), data).html()) < 150_000
+def test_a_long_record_makes_a_small_page_with_a_close_up():
+    page = rs.Assessment(arx(DATA), rs.example(200_000)).html()
+    assert len(page) < 150_000
+    assert "close-up" in page

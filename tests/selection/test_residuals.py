@@ -47,7 +47,7 @@ def test_coloured_errors_are_not_blamed_on_the_input():
 
 
 def test_feedback_shows_at_negative_lags(right):
-    tests = rs.residuals(record(1, feedback=0.3), right)
+    tests = rs.residuals(record(1, feedback=0.3, samples=20_000), right)
     assert tests.feedback[0]
     assert "Feedback" in str(tests)
 

@@ -1,5 +1,6 @@
 """Templates filled in. Every value is escaped, and a page loads and runs nothing."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -31,8 +32,13 @@ def _environment(folder: Path) -> Environment:
         finalize=lambda value: value if isinstance(value, Markup) else _lines(value),
     )
     environment.globals.update(layout=layout, legend=legend, version=__version__)
-    environment.filters.update(number=number, cell=cell)
+    environment.filters.update(number=number, cell=cell, prose=_prose)
     return environment
+
+
+def _prose(text: str) -> str:
+    """No line ends between a number and its percent sign, or its seconds."""
+    return re.sub(r"(?<=\d) (?=%|s\b)", "\N{NO-BREAK SPACE}", text)
 
 
 def _lines(value: object) -> str:

@@ -63,7 +63,7 @@ class Axis:
         multiples = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         values = [multiple * step for multiple in multiples]
         largest = max(abs(self.low), abs(self.high))
-        digits = max(math.floor(math.log10(largest)) - power + 1, 6 * (largest < 1e6))
+        digits = max(math.floor(math.log10(largest)) - power + 1, 7 * (largest < 1e7))
         return values, [f"{value:.{digits}g}".replace("-", "−", value < 0) for value in values]
 
 

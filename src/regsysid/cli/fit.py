@@ -93,6 +93,8 @@ def fit(
     The model is scored on samples that played no part in choosing it, then refitted on all.
     """
     arguments = dict(locals())
+    if bool(inputs) != bool(outputs):
+        raise rs.DataError(f"Name a column with {'--output' if inputs else '--input'} as well.")
     job = Job(Source.of(arguments), methods.choose_method(model, _estimator_options(arguments)))
     _check_folder(out)
     if len(files) == 1 or experiments:

@@ -1,7 +1,7 @@
 """The work of ``regsysid fit``: one record, or a fleet of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,32 @@ from regsysid.cli.console import compiling_notice, print_json, progress, say
 from regsysid.cli.methods import Method
 from regsysid.cli.source import Source
 
-_COLUMNS = ("file", "model", "output", "verdict", "fit", "rmse", "kind", "samples", "error")
+_FIGURES = ("gain", "gain_std", "delay", "delay_std", "time_scale", "time_scale_std")
+_SAVED = (
+    "file",
+    "model",
+    "input",
+    "output",
+    "verdict",
+    "fit",
+    "rmse",
+    "kind",
+    "samples",
+    *_FIGURES,
+    "error",
+)
+_SHOWN = (
+    "file",
+    "input",
+    "output",
+    "verdict",
+    "fit",
+    "kind",
+    "samples",
+    "gain",
+    "delay",
+    "time_scale",
+)
 
 
 @dataclass(frozen=True)
@@ -77,20 +102,29 @@ def fit_fleet(
             else:
                 result |= fitted.summary | fitted.write(out / folders[outcome.index])
 
-    rows = [result | score for result in results for score in result.get("scores", [{}])]
-    table = Table(_COLUMNS, [[row.get(name) for name in _COLUMNS] for row in rows])
+    rows = [row for result in results for row in _rows(result)]
+    table = Table(_SAVED, [[row.get(name) for name in _SAVED] for row in rows])
     write_atomically({out / "summary.csv": table.csv()})
     if as_json:
         print_json(results)
     else:
         shown = [row | {"fit": percent(row["fit"])} if "fit" in row else row for row in rows]
-        say(Table(_COLUMNS, [[row.get(name) for name in _COLUMNS] for row in shown]))
+        say(Table(_SHOWN, [[row.get(name) for name in _SHOWN] for row in shown]))
         say(f"\nWrote {out / 'summary.csv'}, and a folder beside it for each model")
     if failed := [result for result in results if result["error"]]:
         raise rs.DataError(
-            f"{len(failed)} of {len(files)} files could not be fitted. "
-            f"{failed[0]['file']}: {failed[0]['error']}"
+            f"{len(failed)} of {len(files)} files could not be fitted."
+            + "".join(f"\n{result['file']}: {result['error']}" for result in failed)
         )
+
+
+def _rows(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """One for each output and input of a file's model, or one for a file that failed."""
+    if result["error"]:
+        yield result | {"verdict": "failed"}
+    for score in result.get("scores", ()):
+        channels = [each for each in result["channels"] if each["output"] == score["output"]]
+        yield from (result | score | channel for channel in channels or [{}])
 
 
 def _folders(files: Sequence[Path]) -> list[str]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _BAND = (
     "The shaded band holds the true response with 95 % probability, if the model's form is right."
 )
-_VAGUE = 0.5
+_VAGUE = 0.3
 """Points of a spectrum whose deviation is more than this share of their size are not drawn."""
 
 

@@ -71,17 +71,11 @@ class Assessment:
         return f"{len(self.data):,} samples{f' in {count} experiments' * (count > 1)}{rate}"
 
     @property
-    def data_notes(self) -> list[str]:
-        """What was done to the record on its way to the estimator, and to the scores."""
-        notes = [*self.notes, *self.data.notes]
+    def history(self) -> list[str]:
+        """What was done to the record, what the estimator chose, and how the result was scored."""
+        notes = self._notes()
         if wild := len(self.model.report.outliers):
             notes.append(f"Wild samples, left out of the fit and the scores: {wild:,}.")
-        return notes or ["Nothing had to be mended on reading it."]
-
-    @property
-    def fit_notes(self) -> list[str]:
-        """What the estimator did and chose, and how the result was scored."""
-        notes = [note for note in self.model.report.notes if note not in self.data.notes]
         if self.trial:
             notes.append(
                 "The held-back score is that of the same method on the other samples alone, which "
@@ -109,7 +103,8 @@ class Assessment:
             ],
             "state": evidence.main.state,
             "channels": [asdict(channel) for channel in evidence.channels],
-            "notes": self.data_notes + self.fit_notes,
+            "quantities": [asdict(quantity) for quantity in self.model.describe().quantities],
+            "notes": self.history,
             "warnings": report.warnings,
             "advice": self.verdict.advice,
         }
@@ -146,10 +141,16 @@ class Assessment:
             for name, fit, rmse in zip(main.data.outputs, main.fit[0], main.rmse[0], strict=True)
         ]
         figures = [{"From": c.input, "To": c.output, **c.texts()} for c in channels]
-        return [Table.of(rows) for rows in (scores * (len(scores) > 1), figures) if rows]
+        tables = [Table.of(scores * (len(scores) > 1)), Table.of(figures), self.evidence.parameters]
+        return [table for table in tables if table.rows]
+
+    def _notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.notes, *self.data.notes, *self.model.report.notes]))
 
     def _remarks(self) -> list[tuple[str, str]]:
-        notes = dict.fromkeys([*self.notes, *self.data.notes, *self.model.report.notes])
+        notes = self._notes()
+        if self.evidence.linear not in (None, self.model):
+            notes.append("Gain, delay and time scale hold near the operating point.")
         return [
             ("Model", self.model.describe().title),
             ("Data", self.sampling),

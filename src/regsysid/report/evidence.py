@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import regsysid as rs
+from regsysid._text import Table
 from regsysid.report.figures import Channel, channels
 from regsysid.report.holdout import MOST_LOADED, in_memory
 
@@ -49,6 +50,12 @@ class Evidence:
     def scores(self) -> "list[rs.Comparison]":
         """Every score, the main one first."""
         return [self.main, *self.others, *([self.fitted] if self.held_back else [])]
+
+    @property
+    def parameters(self) -> Table:
+        """The physical parameters of a process model or a grey box."""
+        own = self.model.describe().quantities if self.linear is self.model else ()
+        return Table(("Parameter", "Value"), [(quantity.name, str(quantity)) for quantity in own])
 
 
 @contextmanager

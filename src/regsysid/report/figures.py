@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,9 @@ class Channel:
     Attributes:
         clear: Whether the effect can be told from none. If not, only the gain means anything.
         delay: The time until the output first moves.
-        time_scale: The time from then to 63 % of the final value, or of the peak if that is more
-            than twice as large. NaN if the response doesn't settle.
+        time_scale: How long it takes to rise to 63 % of the final value, or of the peak if that is
+            more than twice as large: the time constant of a first-order lag. NaN if the response
+            doesn't settle.
         settling_time: The time after which it stays near its final value, within 5 % of its peak.
     """
 
@@ -60,14 +62,25 @@ def channels(model: "rs.LinearModel", step: "rs.Response") -> list[Channel]:
         np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay)
     )
     values, stds = (np.reshape(x, (-1, *shape)) for x in (step.value, step.std))
+    process = isinstance(model, rs.ProcessModel)
     found = []
     for i, j in np.ndindex(shape):
         size, std = np.abs(values[:, i, j]), stds[:, i, j]
+        # The time of 63 % is in doubt through the response there, and through its final value.
+        doubt = np.maximum(std, RISEN * gain_std[i, j])
         rise, rise_std, settling = (
-            _rise(step.time, values[:, i, j], std, gain[i, j]) if model.stable else [math.nan] * 3
+            _rise(step.time, values[:, i, j], doubt, gain[i, j]) if model.stable else [math.nan] * 3
         )
-        # The output moves between the model's delay and the time at which that is beyond doubt.
-        certain = step.time[np.argmax(size > 2 * std)]
+        unit = per(signals.output_units[i], signals.input_units[j])
+        if process:
+            began, delay_std = delay[i, j], _dead_time_std(model, j)
+            if not model.stable:  # Its gain is the slope of a ramp.
+                unit = f"{unit} per {'s' if signals.time_unit == 's' else 'sample'}".lstrip()
+        else:
+            # The rise begins a sample before it shows, and the output has moved by the time that
+            # the response leaves its band.
+            began = max(delay[i, j] - model.dt, 0)
+            delay_std = max(step.time[np.argmax(size > 2 * std)] - delay[i, j], model.dt) / 2
         found.append(
             Channel(
                 signals.inputs[j],
@@ -75,16 +88,21 @@ def channels(model: "rs.LinearModel", step: "rs.Response") -> list[Channel]:
                 bool((size > CLEAR * std).any()),
                 float(gain[i, j]),
                 float(gain_std[i, j]),
-                per(signals.output_units[i], signals.input_units[j]),
+                unit,
                 float(delay[i, j]),
-                float(max(certain - delay[i, j], model.dt) / 2),
-                max(rise - float(delay[i, j]), 0.0),
+                float(delay_std),
+                max(rise - float(began), 0.0),
                 rise_std,
                 settling,
                 signals.time_unit,
             )
         )
     return found
+
+
+def _dead_time_std(model: Any, j: int) -> float:
+    stds = [std for name, std in model.standard_errors.items() if name.startswith("Td")]
+    return stds[j] if stds else 0.0
 
 
 def _rise(time: Array, step: Array, std: Array, final: float) -> tuple[float, float, float]:

@@ -42,7 +42,7 @@ def hold_back(data: "rs.Data") -> Split | str:
         )
         if fitted.all() and outputs.all() and (inputs & (whole[0] > 0)).any():
             return split
-    return "no part of the record can be spared that has moves of its own, as with a single step"
+    return "the record has no moves to spare for a test, as with a single step"
 
 
 def in_memory(data: "rs.Data") -> "rs.Data":

@@ -30,15 +30,16 @@ def render(assessment: "Assessment") -> str:
     return render_page(
         Path(__file__).with_name("report.html"),
         assessment=assessment,
-        inputs=", ".join(spoken(name, "input") for name in model.inputs),
-        outputs=", ".join(spoken(name, "output") for name in model.outputs),
+        inputs=_named(model.inputs, "Input"),
+        outputs=_named(model.outputs, "output"),
         verdict=assessment.verdict,
         evidence=evidence,
         description=model.describe(),
         cards=_cards(evidence),
-        figures=_figure_tables(evidence),
+        figures=_figure_tables(evidence) | {"Parameters": evidence.parameters},
         scores=_score_table(evidence),
         held_back=evidence.held_back and evidence.held_back.chart(),
+        close_up=_close_up(evidence),
         record=_record_chart(evidence.fitted),
         responses=_responses(evidence),
         details=_details(linear),
@@ -48,6 +49,12 @@ def render(assessment: "Assessment") -> str:
         wild=_wild_samples(assessment),
         code=linear and snippets(linear),
     )
+
+
+def _named(names: tuple[str, ...], role: str) -> str:
+    """Bare column numbers get their role before them."""
+    numbers = all(map(str.isdigit, names))
+    return f"{role}{'s' * (len(names) > 1)} " * numbers + ", ".join(names)
 
 
 def _cards(evidence: Evidence) -> list[tuple[str, str, str]]:
@@ -64,12 +71,11 @@ def _cards(evidence: Evidence) -> list[tuple[str, str, str]]:
     if len(evidence.channels) == 1:
         (channel,) = evidence.channels
         settles = f"; settles in {number(channel.settling_time, 2)} {channel.time_unit}"
+        where = "in the steady state" if channel.settling_time >= 0 else "at low frequency"
         remarks = (
-            "in the steady state"
-            if evidence.linear is evidence.model
-            else "at the operating point",
+            where if evidence.linear is evidence.model else "at the operating point",
             "until the output first moves",
-            "from then to 63 %" + settles * (channel.settling_time > 0),
+            "to rise by 63 %" + settles * (channel.settling_time > 0),
         )
         cards += [
             (*item, remark) for item, remark in zip(channel.texts().items(), remarks, strict=True)
@@ -118,13 +124,38 @@ def _record_chart(fitted: "rs.Comparison") -> Chart:
     return Chart(title, [[panel] for panel in panels], fitted.state)
 
 
+def _close_up(evidence: Evidence) -> Chart | None:
+    """A stretch of the main run, if the whole is so long that its lines run together."""
+    length = int(np.clip(5 * len(evidence.step.time) if evidence.step else 0, 300, 20_000))
+    if len(evidence.main.data) < 5 * length:
+        return None
+    chart = evidence.main.chart()
+    # It is the one in which the first output moves most, as much of a record may be idle.
+    y = chart.rows[0][0].series[0].y
+    stretches = y[: len(y) - len(y) % length].reshape(-1, length)
+    start = length * int(
+        np.nan_to_num(np.fmax.reduce(stretches, 1) - np.fmin.reduce(stretches, 1)).argmax()
+    )
+    part = slice(start, start + length)
+    rows = [
+        [
+            replace(
+                panel, title="", series=[replace(s, x=s.x[part], y=s.y[part]) for s in panel.series]
+            )
+        ]
+        for (panel,) in chart.rows
+    ]
+    return Chart(f"A close-up of the {evidence.main.kind}", rows)
+
+
 def _responses(evidence: Evidence) -> list[Chart]:
     model, linear = evidence.model, evidence.linear
     with quietly():
         own = list(model.charts()) if hasattr(model, "charts") else []
     if not (linear and evidence.step):
         return own
-    bode = linear.bode().chart(_spectrum(evidence.fitted.data))
+    # A spectrum describes the record's whole range, and a linearization only small moves.
+    bode = linear.bode().chart(_spectrum(evidence.fitted.data) if linear is model else None)
     return [*own, _cropped(evidence.step.chart()), _cropped(bode, 2)]
 
 

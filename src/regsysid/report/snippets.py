@@ -58,6 +58,13 @@ def snippets(model: "rs.LinearModel") -> Snippets:
     matlab = f"% {comment}\ndt = {model.dt}; u0 = {u0}; y0 = {y0};\n"
     run = "\n% y = y0 + lsim(G, u - u0);"
 
+    if isinstance(model, rs.ProcessModel) and len(model.inputs) == 1:
+        above, below = (np.trim_zeros(p, "f").tolist() for p in model.to_continuous().polynomials())
+        python += (
+            f"Gc, dead_time = signal.lti({above}, {below}), {model.delay}  # in continuous time\n"
+        )
+        matlab += f"Gc = tf({above}, {below}, 'InputDelay', {model.delay});  % in continuous time\n"
+
     if model.system is model.polynomials and model.system.shape == (1, 1):
         den = np.convolve(model.a, model.f)
         size = max(len(model.b), len(den))

@@ -22,7 +22,7 @@ _HEADLINES = {
     "fair": "A fair model",
     "poor": "A poor model",
     "no effect": "No effect of the inputs was found",
-    "not validated": "A model that is not validated",
+    "not validated": "An untested model",
 }
 
 
@@ -101,8 +101,8 @@ def _fitted_text(evidence: Evidence, reason: str) -> str:
         for name, rmse, unit in zip(_outputs(main), main.rmse[0], units, strict=True)
     ]
     return (
-        f"It was fitted on all the samples and is not validated: {reason}. On those fitted "
-        f"samples its {main.kind} has an RMSE of {_listed(errors)}."
+        f"It is not validated, because {reason}. On the samples that it was fitted on, "
+        f"its {main.kind} has an RMSE of {_listed(errors)}."
     )
 
 
@@ -115,6 +115,13 @@ def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
     missed = [
         _outputs(evidence.main)[i] for i in np.flatnonzero(~tests.independent & (largest > WEAK))
     ]
+    held_back, fitted = (_mean(score.fit[0]) for score in (evidence.main, evidence.fitted))
+    if changed := grade != "good" and fitted - held_back > 20:
+        yield (
+            f"The model fits its own samples far better ({percent(fitted)}). The record may be too "
+            "short, or the plant may have changed during it: look at the plot, and try a window "
+            "(--from, --to)."
+        )
     if linear and model.report.findings.get("nonlinearity"):
         yield "The record shows signs of nonlinearity. Try a nonlinear model (--nonlinear)."
     elif missed:
@@ -122,16 +129,10 @@ def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
             f"The errors in {_listed(missed)} still depend on the inputs, so there is more to "
             f"model. Try higher orders{' or a nonlinear model (--nonlinear)' * linear}."
         )
-    elif grade in ("fair", "poor"):
+    elif grade in ("fair", "poor") and not changed:
         yield (
-            "The errors show no link to the inputs, so they are likely disturbances or noise. "
+            "The errors show no clear link to the inputs, so they may be disturbances or noise. "
             "Move the inputs further, or measure the disturbance and add it as an input."
-        )
-    held_back, fitted = (_mean(score.fit[0]) for score in (evidence.main, evidence.fitted))
-    if grade != "good" and fitted - held_back > 20:
-        yield (
-            f"The model fits its own samples far better ({percent(fitted)}). The record may be too "
-            "short, or the plant may have changed during it: look at the plot, and try a window."
         )
 
 
@@ -142,7 +143,7 @@ def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
             "Record a second test, with steps both ways or a richer input (rs.prbs), and check the "
             "model on it with regsysid compare."
         )
-    doubts = [c.gain_std / abs(c.gain) for c in clear if c.gain and math.isfinite(c.gain)]
+    doubts = [c.gain_std / abs(c.gain) for c in clear if c.gain and c.settling_time >= 0]
     if doubts and (doubt := float(np.median(doubts))) > VAGUE:
         which = "The gain" if len(doubts) == 1 else "A typical gain"
         size = f"{100 * doubt:.0f} %" if doubt < 1 else "more than its size"
