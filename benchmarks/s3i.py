@@ -46,8 +46,8 @@ class Direct(manifold.Objective):
         )
         return np.mean((self.y - smoother @ self.y) ** 2) / (1 - smoother.trace() / count) ** 2
 
-    def scan(self, line):
-        return np.array([self.gcv(manifold.Smoothing(*point)) for point in line]), line[:, -1]
+    def scan(self, grid, *_):
+        return np.array([self.gcv(manifold.Smoothing(*point)) for point in grid]), grid[:, -1]
 
     def score(self, x):
         return len(self.y) * np.log(self.gcv(self.at(x)))
@@ -81,7 +81,9 @@ def search_deeply(objective):
     bounds = objective.space.bounds
     drawn = np.random.default_rng(0).uniform(*bounds, (300, len(objective.space)))
     starts = [*objective.starts(), *drawn]
-    found = minimize(objective.score, starts, bounds, slope=objective.slope, keep=20, tolerance=1e-4)
+    found = minimize(
+        objective.score, starts, bounds, slope=objective.slope, keep=20, tolerance=1e-4
+    )
     return manifold.TunedSmoothing(objective.at(found.x), found.value, True, found.iterations)
 
 

@@ -87,7 +87,9 @@ def test_intervals_are_the_textbook_ones():
     values = np.random.default_rng(0).permutation(100) + 1.0
     assert summaries.median_interval(values) == (40, 61)
     assert np.isnan(summaries.median_interval(values[:5])).all()
-    assert_allclose(summaries.mean_interval(values), stats.ttest_1samp(values, 0).confidence_interval())
+    assert_allclose(
+        summaries.mean_interval(values), stats.ttest_1samp(values, 0).confidence_interval()
+    )
 
 
 def test_differences_pair_the_runs_that_both_methods_finished():

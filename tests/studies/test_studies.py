@@ -56,7 +56,7 @@ def test_s3i_readings():
 
 def test_s3i_assessment():
     errors = medians(run("s3i-assessment", 1)[-1])
-    assert errors["120 samples", "S³I, evidence"] < errors["15 samples", "S³I, evidence"]
+    assert errors["100 samples", "S³I, evidence"] < errors["15 samples", "S³I, evidence"]
 
 
 def test_five_decibels_follow_from_the_variance_of_equation_27():

@@ -6,15 +6,17 @@ scores plain kernel regression on that kernel's block of measured points.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.linalg.lapack import dgetrf, dgetrs, dsyevd
+from scipy.linalg.lapack import dgetrf, dgetrs, dpotrf, dtrtrs
 
-from regsysid._types import Array
+from regsysid._types import Array, Ints
 from regsysid.regression.expansion import Basis, Expansion
 from regsysid.regression.gram import gram_score
 from regsysid.regression.hyperparameters import Space, hyper
@@ -29,6 +31,10 @@ EXACT_POINTS = 2_500
 _TOLERANCE = 3e-3
 """Of the search. GCV has plateaus, on which a looser one stops."""
 _GREATEST_WEIGHT = 100.0
+_GREATEST_RATIO, _JITTER = 1e8, 1e-11
+"""These keep the grid's two Cholesky factorizations clear of rounding."""
+_POWERS = np.array([0.0, -1, -2])
+"""Of α, in a squared distance."""
 _RANK = 600
 _DESCENTS = 2
 # The starting grid. Both widths are multiples of √m, and the ratios are λ_M/λ_T.
@@ -106,27 +112,52 @@ class Objective:
 
     def starts(self) -> list[Array]:
         """The best few points of the grid, no two of them with the same deformed kernel."""
-        grid, leaders = self.grid(), []
+        grid = self.grid()
         shapes = np.c_[grid[:, :3], grid[:, 3] / np.maximum(grid[:, 4], LEAST_TIKHONOV)]
-        changes = ~np.isclose(shapes[1:], shapes[:-1], atol=0).all(axis=1)
-        for line in np.split(grid, 1 + np.flatnonzero(changes)):
-            scores, line[:, 5] = self.scan(line)
-            leaders.append((scores.min(), line[scores.argmin(), self._free]))
-        return [np.log(point) for _, point in sorted(leaders, key=itemgetter(0))[:_DESCENTS]]
+        new = np.r_[True, ~np.isclose(shapes[1:], shapes[:-1], atol=0).all(axis=1)]
+        lines = np.cumsum(new) - 1
+        scores, grid[:, 5] = self.scan(grid, shapes[new], lines)
+        ranked = np.argsort(scores, kind="stable")
+        leaders = np.sort(np.unique(lines[ranked], return_index=True)[1])[:_DESCENTS]
+        return list(np.log(grid[ranked[leaders]][:, self._free]))
 
-    def scan(self, line: Array) -> tuple[Array, Array]:
-        """Rank the points of one deformed kernel by its eigenvalues, with each one's likeliest ξ.
+    def scan(self, grid: Array, shapes: Array, lines: Ints) -> tuple[Array, Array]:
+        """Rank points by their deformed kernel's eigenvalues, with each one's likeliest ξ.
 
-        Leave-one-out is ranked by GCV, which approximates it.
+        Point k has the σ, σₑ, α and ρ of ``shapes[lines[k]]``. Leave-one-out is ranked by GCV,
+        which approximates it.
         """
-        self._deform(Smoothing(*line[0].tolist()))
-        spectrum, directions, _ = dsyevd(self._deformed)
-        inverse = 1 / (np.maximum(spectrum, 0) + np.maximum(line[:, 4:5], LEAST_TIKHONOV))
-        energy = (self.y @ directions) ** 2 + 1e-100
-        gains = inverse @ energy / len(energy)
+        spectra, directions = np.linalg.eigh(np.array(list(self._deformed_kernels(shapes))))
+        inverse = 1 / (np.maximum(spectra, 0)[lines] + np.maximum(grid[:, 4:5], LEAST_TIKHONOV))
+        energy = (self.y @ directions)[lines] ** 2 + 1e-100
+        gains = np.mean(inverse * energy, axis=1)
         if self.tuning == "evidence":
             return np.log(gains) - np.log(inverse).mean(axis=1), gains
-        return inverse**2 @ energy / inverse.sum(axis=1) ** 2, gains
+        return np.sum(inverse**2 * energy, axis=1) / inverse.sum(axis=1) ** 2, gains
+
+    def _deformed_kernels(self, shapes: Array) -> Iterator[Array]:
+        """The measured block of F·(I + ρFᵀLF)⁻¹·Fᵀ, with K = FFᵀ, for each σ, σₑ, α and ρ.
+
+        A shape shares F and FᵀLF with its neighbours. F is triangular, so with its columns in
+        reverse the block needs only the last corner of one Cholesky factor.
+        """
+        count, identity = len(self.y), np.eye(len(self.cloud))
+        for (width, alpha), same_kernel in groupby(shapes.tolist(), itemgetter(0, 2)):
+            root = dpotrf(self._gram(width, alpha) + _JITTER * identity, lower=True)[0]
+            root = np.ascontiguousarray(root[:, ::-1])
+            for edge_width, same_graph in groupby(same_kernel, itemgetter(1)):
+                roughness = root.T @ (self.graph.laplacian(self._edges(edge_width, alpha)) @ root)
+                for *_, ratio in same_graph:
+                    system = identity + min(ratio, _GREATEST_RATIO) * roughness
+                    corner = dpotrf(system.T, lower=True, overwrite_a=True)[0][-count:, -count:]
+                    half = dtrtrs(corner, root[:count, -count:].T, lower=True)[0]
+                    yield half.T @ half
+
+    def _gram(self, width: float, alpha: float) -> Array:
+        return np.exp(alpha**_POWERS / -(width**2) @ self._squares).reshape(len(self.cloud), -1)
+
+    def _edges(self, edge_width: float, alpha: float) -> Array:
+        return np.exp(alpha**_POWERS / (-2 * edge_width**2) @ self._edge_squares)
 
     def score(self, x: Array) -> float:
         """The score, as ``gram_score`` has it, of the covariance ξ·(deformed kernel + λ_T·I)."""
@@ -141,9 +172,8 @@ class Objective:
         """X = (I + ρLK)⁻¹ at the measured points' columns, KX, and its measured rows."""
         size, count = len(self.cloud), len(self.y)
         ratio = at.manifold / (at.tikhonov or LEAST_TIKHONOV)
-        self._scales = np.array([1, 1 / at.alpha, 1 / at.alpha**2])
-        self._kernel = np.exp(self._scales / -(at.width**2) @ self._squares).reshape(size, size)
-        self._weights = ratio * np.exp(self._scales / (-2 * at.edge_width**2) @ self._edge_squares)
+        self._kernel = self._gram(at.width, at.alpha)
+        self._weights = ratio * self._edges(at.edge_width, at.alpha)
         system = self.graph.laplacian(self._weights) @ self._kernel
         system.ravel()[:: size + 1] += 1
         *factors, _ = dgetrf(system.T, overwrite_a=True)
@@ -160,12 +190,12 @@ class Objective:
         own = links.diagonal()
         by_edge = self._weights * (2 * links[first, second] - own[first] - own[second])
         # What each power of 1/α in the squared distances adds, through K and through L.
-        in_kernel = self._scales * (self._squares @ by_entry.ravel()) / at.width**2
-        in_graph = self._scales * (self._edge_squares @ by_edge) / (2 * at.edge_width**2)
+        in_kernel = at.alpha**_POWERS * (self._squares @ by_entry.ravel()) / at.width**2
+        in_graph = at.alpha**_POWERS * (self._edge_squares @ by_edge) / (2 * at.edge_width**2)
         gradient = Smoothing(
             width=2 * in_kernel.sum(),
             edge_width=2 * in_graph.sum(),
-            alpha=float(np.arange(3) @ (in_kernel + in_graph)),
+            alpha=float(-_POWERS @ (in_kernel + in_graph)),
             manifold=by_edge.sum(),
             tikhonov=at.tikhonov * scaled.trace() - by_edge.sum(),
             gain=np.vdot(adjoint, self._covariance),
@@ -192,11 +222,11 @@ def _without_idle(given: Smoothing, cloud: Cloud, graph: Graph, tuning: str) -> 
 
 def tune_smoothing(objective: Objective) -> TunedSmoothing:
     """Equation 25: descend from the best few points of a grid."""
-    starts, bounds = objective.starts(), objective.space.bounds
+    starts = objective.starts() if len(objective.space) else [np.empty(0)]
     found = minimize(
         objective.score,
         starts,
-        bounds,
+        objective.space.bounds,
         slope=objective.slope,
         keep=len(starts),
         tolerance=_TOLERANCE,

@@ -1,7 +1,7 @@
 """Setting up S³I on a record, and choosing its order and graph (Formentin et al., equation 26)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ TUNING_ROWS = 200
 """A longer record is tuned on so many of its rows, in ``_STRETCHES`` stretches."""
 UNLABELED_ROWS = 500
 """Unlabelled regressors are thinned to so many, or to the record's length if that is more."""
+SCREENED_ROWS = 60
+"""Past so many rows, only the ``SHORTLIST`` best orders of Tikhonov regression are tried."""
+SHORTLIST = 3
 _STRETCHES = 8
 
 
@@ -104,11 +107,18 @@ def rank(problem: Problem, structures: Sequence[Structure]) -> list[tuple[Struct
     outputs = range(problem.record.y.shape[1])
     rows = [usable_rows(problem.record, [], output, skip) for output in outputs]
 
-    def score(structure: Structure) -> float:
-        objectives = (problem.objective(structure, output, rows[output]) for output in outputs)
+    def score(posed: Problem, structure: Structure) -> float:
+        objectives = (posed.objective(structure, output, rows[output]) for output in outputs)
         return sum(tune_smoothing(each).score / len(each.y) for each in objectives)
 
-    scores = [(each, score(each)) for each in track(structures, "Trying orders and graphs")]
+    orders = list(dict.fromkeys(structure[:2] for structure in structures))
+    if len(rows[0]) > SCREENED_ROWS and len(orders) > SHORTLIST:
+        plain = replace(problem, draws=problem.draws[:0], given=replace(problem.given, manifold=0))
+        orders.sort(key=lambda pair: score(plain, Structure(*pair, "spatial")))
+        structures = [each for each in structures if each[:2] in orders[:SHORTLIST]]
+    scores = [
+        (each, score(problem, each)) for each in track(structures, "Trying orders and graphs")
+    ]
     return sorted(scores, key=lambda pair: pair[1])
 
 

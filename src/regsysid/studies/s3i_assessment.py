@@ -67,7 +67,7 @@ SYSTEMS = {
 RECORDS: dict[str, dict[str, Any]] = {
     "15 samples": {"samples": 15},
     "60 samples": {"samples": 60},
-    "120 samples": {"samples": 120},
+    "100 samples": {"samples": 100},
     "SNR 5 dB": {"snr": 5},
     "SNR 40 dB": {"snr": 40},
     "Input pole 0.8": {"pole": 0.8},
@@ -142,7 +142,7 @@ STUDY = Study(
     The options are tried under three tunings with a coloured input (pole 0.8), whose regressors lie
     near a manifold. "unlabelled" has 150 samples of a further such input in place of the copies.
     """,
-    180,
+    120,
     trials,
     present,
 )

@@ -85,7 +85,12 @@ def _copies(seed: int) -> Chart:
 
 
 def _graph(seed: int) -> Chart:
-    manifold = _smoothed(seed, 3, 3).manifold
+    """No fit takes as few as three rows, so this leaves a fourth one out of the picture."""
+    whole = _smoothed(seed, 4, 3).manifold
+    shown = (whole.parents[whole.edges] < 3).all(axis=1)
+    links = {name: getattr(whole, name)[shown] for name in ("edges", "temporal", "weights")}
+    points = np.where(whole.parents[:, None] < 3, whole.points, np.nan)
+    manifold = replace(whole, points=points, **links)
     caption = (
         f"m = 2, p = 3 and three parents: {np.sum(~manifold.temporal)} spatial edges and "
         f"{np.sum(manifold.temporal)} temporal ones."

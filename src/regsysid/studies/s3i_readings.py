@@ -36,9 +36,10 @@ def _three(order: int | range) -> dict[str, Method]:
     }
 
 
-def _on_own_samples(case: Case) -> Any:
+def _on_own_samples(case: Case, method: str, score: str) -> Any:
     """Equation 26 to the letter: each order is scored on all the samples that it leaves."""
-    return min((proposed(case, m) for m in ORDERS), key=lambda model: model.report.scores["gcv"])
+    models = (_three(order)[method](case) for order in ORDERS)
+    return min(models, key=lambda model: model.report.scores[score])
 
 
 def _oracle(case: Case, manifolds: Sequence[float], edge_widths: Sequence[float]) -> Any:
@@ -63,11 +64,14 @@ _VARIANTS: dict[str, dict[str, Method]] = {
         "S³I, centred": partial(_given, offset=True),
         "S³I, α = 0.3": partial(_given, alpha=0.3),
         "S³I, linked": partial(_given, graph="linked"),
-        "S³I, full graph": partial(_given, graph="full"),
+        "S³I, λ_T = 0.1": partial(_given, tikhonov=0.1),
         "Tikhonov, oracle": partial(_oracle, manifolds=[0], edge_widths=[1]),
         "S³I, oracle": partial(_oracle, manifolds=[0, 0.03, 1], edge_widths=[0.4, 1.2]),
     },
-    "order searched": {"S³I, own samples": _on_own_samples},
+    "order searched": {
+        "Tikhonov, own samples": partial(_on_own_samples, method="Tikhonov", score="evidence"),
+        "S³I, own samples": partial(_on_own_samples, method="S³I", score="gcv"),
+    },
 }
 
 
@@ -106,10 +110,11 @@ def present(measured: Measurements) -> Presentation:
     like_for_like = [
         ("S³I", "Tikhonov by GCV"),
         ("S³I, linked", "S³I"),
-        ("S³I, full graph", "S³I"),
         ("S³I, oracle", "Tikhonov, oracle"),
     ]
     alike = [(f"{noise}, order given", *pair) for noise in NOISES for pair in like_for_like]
+    own = "S³I, own samples", "Tikhonov, own samples"
+    alike += [(f"{noise}, order searched", *own) for noise in NOISES]
     inputs = [_by_input(measured, each) for each in measured.settings if each.endswith("fixed")]
     tables = {
         "NMAE on the test record": summaries.spread(measured, "NMAE", ["order", "dof"]),
@@ -145,10 +150,11 @@ STUDY = Study(
 
     The other readings change one thing each: GCV without the manifold term; the evidence in
     place of GCV; centred signals; copies whose regions mix (α = 0.3); temporal links among the
-    copies; the full graph; and each order scored on its own samples. The oracles pick from a grid
-    by the test error. No user can, but they bound what any tuning could get from the manifold term.
+    copies; a λ_T that is held away from interpolation, as a local search might leave it; and each
+    order scored on its own samples. The oracles pick from a grid by the test error. No user can,
+    but they show what ideal tuning gets from the manifold term.
     """,
-    200,
+    100,
     trials,
     present,
 )
