@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import schur, solve_discrete_are
+from scipy.linalg.lapack import dgeev
 
 from regsysid._types import Array
 from regsysid.dynamics.statespace import StateSpace
@@ -14,7 +15,10 @@ _MARGIN = 1e-4
 
 def spectral_radius(matrix: Array) -> float:
     """The largest magnitude among the eigenvalues."""
-    return float(np.abs(np.linalg.eigvals(matrix)).max(initial=0))
+    if not len(matrix):
+        return 0.0
+    real, imaginary, *_ = dgeev(matrix, False, False)
+    return float(np.hypot(real, imaginary).max())
 
 
 def kalman_gain(

@@ -20,8 +20,8 @@ from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.grey_family import GreyFamily, Guess, Physics
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.search.feedback import has_feedback
-from regsysid.search.greybox import fit_greybox
 from regsysid.search.fits import INITIAL, start_note
+from regsysid.search.greybox import fit_greybox
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 

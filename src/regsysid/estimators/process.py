@@ -19,8 +19,8 @@ from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.process_family import ProcessFamily
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.search.feedback import has_feedback
-from regsysid.search.orders import order_choices
 from regsysid.search.fits import INITIAL, start_note
+from regsysid.search.orders import order_choices
 from regsysid.search.process import fit_process
 
 

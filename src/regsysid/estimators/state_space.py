@@ -1,7 +1,6 @@
 """State-space models with no structure assumed."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from regsysid.estimators.preparation import prepare
 from regsysid.models.building import unit_scales
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
-from regsysid.prediction_error.black_box import BlackBox
+from regsysid.prediction_error.black_box import BlackBox, by_entries
 from regsysid.prediction_error.family import Fit
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
@@ -76,8 +75,7 @@ def state_space(
     family = fit.family
     assert isinstance(family, BlackBox)
     if prior is not None:  # A penalty tells one basis from another, so no entry is held.
-        family = replace(family, centre=fit.system, free=family.entries)
-        fit = replace(fit, family=family, theta=family.theta)
+        fit = by_entries(fit)
     result = penalized(fit, prior, tuning, unit_scales(record, fit.system)[family.entries])
     found = tuple((fit.system.lags + ~family.direct).tolist())
     report = {

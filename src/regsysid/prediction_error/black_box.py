@@ -1,9 +1,10 @@
 """State-space models whose matrices are all unknown."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dgetrf
+from scipy.linalg.lapack import dgesv, dgetrf, dsyev
 
 from regsysid._limits import MAX_STATES, check_limit
 from regsysid._types import Array, Ints, Mask
@@ -15,66 +16,65 @@ from regsysid.prediction_error.innovations import Innovations
 
 @dataclass
 class BlackBox(Family):
-    """The systems that differ from one in some entries of its matrices.
+    """The systems of one order. θ is what is added to some entries of one of them.
+
+    A change of basis moves n² entries and leaves the model as it is. So n² of them are held: those
+    that such changes move most independently.
 
     Attributes:
-        centre: That system.
-        entries: The places in its ``vector`` that are estimated: A, B, C, and parts of D and K.
-        free: Those among them that θ holds.
+        centre: The system at θ = 0, best in a balanced basis.
         direct: Which inputs have a column of D.
+        gauged: False holds no entry.
     """
 
     centre: StateSpace
-    entries: Ints
-    free: Ints
     direct: Mask
     free_run: bool = False
     stable: bool = False
+    gauged: bool = True
     fenced = True
 
-    @classmethod
-    def about(
-        cls, system: StateSpace, direct: Mask, free_run: bool = False, stable: bool = False
-    ) -> "BlackBox":
-        """The family of a system's order.
-
-        A change of basis moves n² entries and leaves the model as it is. So n² of them are held:
-        those that such changes move most independently, in a balanced basis.
-        """
-        place = system.unpack(np.arange(len(system.vector)))
-        parts = (
-            place["A"],
-            place["B"],
-            place["C"],
-            place["D"][:, direct],
-            place["K"][: 0 if free_run else None],
-        )
-        entries = np.concatenate([part.ravel() for part in parts]).astype(np.int64)
-        return cls(system, entries, entries, direct, free_run, stable)._gauged(system)
+    @cached_property
+    def entries(self) -> Ints:
+        """The places in a system's ``vector`` that are estimated: A, B, C, and parts of D and K."""
+        A, B, C, K = self.centre.A, self.centre.B, self.centre.C, self.centre.K
+        always, noise = np.ones(A.size + B.size + C.size), np.full(K.size, not self.free_run)
+        return np.flatnonzero(np.concatenate([always, *[self.direct] * len(C), noise]))
 
     @property
     def theta(self) -> Array:
         """The parameters of ``centre``."""
-        return self.centre.vector[self.free]
+        return np.zeros(len(self.entries) - self.gauged * self.centre.A.size)
 
     def system(self, theta: Array) -> StateSpace:
+        if not theta.any():  # Most starts are only evaluated, and choosing entries takes n⁶ steps.
+            return self.centre
         vector = self.centre.vector
-        vector[self.free] = theta
+        vector[self._free] += theta
         return self.centre.with_vector(vector)
 
     def tangent(self, theta: Array) -> Array:
         tangent = np.zeros((len(self.centre.vector), len(theta)))
-        tangent[self.free, np.arange(len(theta))] = 1
+        tangent[self._free, np.arange(len(theta))] = 1
         return tangent
 
     def recentred(self, theta: Array) -> tuple[Family, Array]:
-        family = self._gauged(self.system(theta))
-        return family, family.theta
+        return replace(self, centre=_balanced(self.system(theta))), 0 * theta
 
-    def _gauged(self, system: StateSpace) -> "BlackBox":
-        system = _balanced(system)
-        held = _pivots(_basis_changes(system)[self.entries])
-        return replace(self, centre=system, free=np.delete(self.entries, held))
+    @cached_property
+    def _free(self) -> Ints:
+        if not self.gauged:
+            return self.entries
+        return np.delete(self.entries, _pivots(_basis_changes(self.centre)[self.entries]))
+
+
+def by_entries(fit: Fit) -> Fit:
+    """A black box's fit, with θ the estimated entries themselves, as a penalty takes them."""
+    family, vector = fit.family, fit.system.vector
+    assert isinstance(family, BlackBox)
+    theta, vector[family.entries] = vector[family.entries], 0
+    family = replace(family, centre=fit.system.with_vector(vector), gauged=False)
+    return replace(fit, family=family, theta=theta)
 
 
 def refine(
@@ -97,28 +97,24 @@ def refine(
         iterations: The most steps. With none, the start is only evaluated.
     """
     check_limit("The number of states", system.order, MAX_STATES, "Reduce the order.")
-    direct = system.D.any(axis=0) if direct is None else direct
+    direct = np.asarray(system.D.any(axis=0) if direct is None else direct)
     system = replace(system, D=system.D * direct, K=system.K * (not free_run))
     if (stable or free_run) and system.radius >= 1 - 1e-12:
         system = replace(system, A=reflected(system.A))
-    family = BlackBox.about(with_stable_predictor(system), direct, free_run, stable)
+    family = BlackBox(_balanced(with_stable_predictor(system)), direct, free_run, stable)
     return minimize(errors, family, family.theta, iterations)
 
 
 def _balanced(system: StateSpace) -> StateSpace:
     """The system in the balanced basis of its predictor, with every state kept."""
-    predictor = system.predictor
-    n, A = system.order, predictor.A
-    reach, sight = _gramian_root(A, predictor.B), _gramian_root(A.T, system.C.T)
+    A, B, C, K = system.A, system.B, system.C, system.K
+    F, n = A - K @ C, system.order
+    reach, sight = _gramian_root(F, np.hstack([B - K @ system.D, K])), _gramian_root(F.T, C.T)
     _, values, right = np.linalg.svd(sight.T @ reach)
     back = reach @ right.T / np.sqrt(values)
-    back *= np.where((system.C @ back)[0] < 0, -1, 1)
-    A, B, K = np.split(
-        np.linalg.solve(back, np.hstack([system.A @ back, system.B, system.K])),
-        [n, n + system.shape[1]],
-        axis=1,
-    )
-    return replace(system, A=A, B=B, C=system.C @ back, K=K)
+    back *= np.where(C[0] @ back < 0, -1, 1)
+    new = dgesv(back, np.hstack([A @ back, B, K]))[2]
+    return replace(system, A=new[:, :n], B=new[:, n : -len(C)], C=C @ back, K=new[:, -len(C) :])
 
 
 def _gramian_root(A: Array, B: Array) -> Array:
@@ -126,7 +122,7 @@ def _gramian_root(A: Array, B: Array) -> Array:
     gramian = B @ B.T
     for _ in range(10):
         gramian, A = gramian + A @ gramian @ A.T, A @ A
-    values, vectors = np.linalg.eigh(gramian)
+    values, vectors, _ = dsyev(gramian)
     return vectors * np.sqrt(np.abs(values) + 1e-12 * values[-1] + 1e-30)
 
 

@@ -66,7 +66,10 @@ class Family(ABC):
 
 
 def differences(
-    function: Callable[[Array], Array], theta: Array, sizes: Array, bounds: tuple[Array, Array]
+    function: Callable[[Array], Array],
+    theta: Array,
+    sizes: Array,
+    bounds: tuple[Array | float, Array | float] = (-np.inf, np.inf),
 ) -> Array:
     """The derivative of a small function of θ, by central differences inside the bounds."""
     columns = []
@@ -99,7 +102,8 @@ class Problem:
     def loss(self, theta: Array) -> float:
         if (run := self.run(theta)) is None:
             return math.inf
-        return run.loss + float(np.sum(self._restraints(theta, run.system)[0] ** 2))
+        misfit = self._restraints(theta, run.system)[0]
+        return run.loss + float(misfit @ misfit)
 
     def linearize(self, theta: Array) -> NormalEquations:
         run, tangent = self.run(theta), self.family.tangent(theta)
@@ -204,7 +208,8 @@ class Fit:
     def objective(self) -> float:
         """The variance, raised by the restraints: what tells the better of two local minima."""
         misfit = self.family.restraints(self.theta, self.system, self.errors)[0]
-        return self.variance * math.exp(min(misfit @ misfit / self.errors.rows(self.system), 50))
+        restrained = float(misfit @ misfit) / self.errors.rows(self.system)
+        return self.variance * math.exp(min(restrained, 50))
 
     @property
     def parameters(self) -> float:
@@ -222,8 +227,9 @@ class Fit:
         if not self.family.free_run or self.variance < SETTLED:
             return self.parameters
         solution = self.linearized
-        share = np.sum(self.factor * (solution.normal.gram @ self.factor)) / solution.noise_variance()
-        return self.parameters * max(float(share) / solution.degrees_of_freedom(), 1)
+        taken = float(np.sum(self.factor * (solution.normal.gram @ self.factor)))
+        white = solution.noise_variance() * solution.degrees_of_freedom()
+        return self.parameters * max(taken / white, 1)
 
     @cached_property
     def noise(self) -> Array:

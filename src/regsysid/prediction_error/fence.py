@@ -10,6 +10,7 @@ lets a search slide along the edge, where refused steps would leave every parame
 import numpy as np
 
 from regsysid._types import Array
+from regsysid.dynamics.kalman import spectral_radius
 from regsysid.dynamics.statespace import StateSpace
 
 
@@ -25,13 +26,16 @@ def fence(
         plant: Fence the poles of A instead of those of A − KC.
     """
     K, zone = system.K * (not plant), min(30 / samples, 0.05)
-    poles, right = np.linalg.eig(system.A - K @ system.C)
+    matrix, count = system.A - K @ system.C, 0 if tangent is None else tangent.shape[1]
+    if spectral_radius(matrix) <= 1 - zone:
+        return np.empty(0), np.empty((0, count))
+    poles, right = np.linalg.eig(matrix)
     near = np.abs(poles) > 1 - zone
     gap = np.maximum(1 - np.abs(poles[near]), 1e-16)
     depth = np.log(zone / gap)
     softening = np.sqrt(2 / (1 + depth))
-    if tangent is None or not near.any():
-        return depth * softening, np.zeros((len(gap), 0 if tangent is None else tangent.shape[1]))
+    if tangent is None:
+        return depth * softening, np.empty((len(gap), 0))
     d = system.unpack(tangent.T)
     change = d["A"] if plant else d["A"] - d["K"] @ system.C - K @ d["C"]
     moves = np.einsum("ki,pik->kp", np.linalg.pinv(right)[near], change @ right[:, near])

@@ -16,6 +16,7 @@ from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.prediction_error.columns import Columns, Layout
 from regsysid.prediction_error.focus import Prefilter
 
 EXACT = 1e-26
@@ -42,6 +43,7 @@ class Run:
     """
 
     system: StateSpace
+    layout: Layout
     point: Point
     errors: Array
     loss: float
@@ -67,20 +69,25 @@ class Innovations:
         self.seen = record.weight > 0
         for experiment in record.experiments:
             self.seen[experiment][:skip] = False
-        self.counts = np.count_nonzero(self.seen, axis=0)
+        self.counts = np.array([np.count_nonzero(column) for column in self.seen.T])
         if not self.counts.all():
             raise EstimationError(
                 f"No measured output is left after the {skip} samples that the delay takes. "
                 "Use a shorter delay, or a longer record."
             )
-        self._y = np.require(record.y, float, "CW")
+        self._y = np.require(record.y, float, ["C", "W"])
         self._delayed: tuple[bytes, Array] = b"?", record.u
-        self._complete = self.seen.all(axis=1)
-        partial = np.flatnonzero(~self._complete)
-        masks, which = np.unique(self.seen[partial], axis=0, return_inverse=True)
-        self._masks = np.vstack([np.ones(len(self.counts), bool), masks])
+        self._masks = np.ones((1, len(self.counts)), bool)
         self._patterns = np.zeros(len(record), np.int64)
-        self._patterns[partial] = 1 + which.ravel()
+        if not self.seen.all():
+            partial = np.flatnonzero(~self.seen.all(axis=1))
+            masks, which = np.unique(self.seen[partial], axis=0, return_inverse=True)
+            self._masks, self._patterns[partial] = (
+                np.vstack([self._masks, masks]),
+                1 + which.ravel(),
+            )
+        starts = [first for first, _ in self._spans]
+        self._first_inputs = record.u[starts] * at_rest * record.offset
         self.share = band.power(len(record)) if band else 1.0
         self._weigh(np.eye(len(self.counts)))
 
@@ -101,8 +108,7 @@ class Innovations:
         """The errors' covariance, positive definite. Correlations need enough complete samples."""
         size = np.sqrt(np.einsum("ti,ti->i", errors, errors) / self.counts + EXACT)
         correlation = np.eye(len(size))
-        if len(size) > 1 and np.count_nonzero(self._complete) >= 10 * len(size):
-            whole = errors[self._complete]
+        if len(size) > 1 and len(whole := errors[self._patterns == 0]) >= 10 * len(size):
             products = whole.T @ whole / len(whole) + EXACT * correlation
             root = np.sqrt(products.diagonal())
             correlation = (products / np.outer(root, root) + 1e-10 * correlation) / (1 + 1e-10)
@@ -121,38 +127,38 @@ class Innovations:
 
     def run(self, system: StateSpace) -> Run:
         """The errors from the first states and the operating point that make them least."""
-        count, (ny, nu) = len(self._spans), system.shape
-        u0 = self.record.u[[first for first, _ in self._spans]] * self.at_rest * self.record.offset
+        count, (ny, nu), u0 = len(self._spans), system.shape, self._first_inputs
         point = Point(np.zeros((count, system.order)), u0, np.zeros((count, ny)))
         errors = np.zeros(self._y.shape)
-        columns = _Columns(self, system)
         with np.errstate(all="ignore"):
+            layout = Layout.of(system, self.record.offset, self.at_rest)
+            columns = layout.columns()
             sums = self._sums(columns, point)
             if not np.isfinite(sums).all():
-                return Run(system, point, errors, np.inf)
+                return Run(system, layout, point, errors, np.inf)
             steps = -columns.projections(sums)[:, :-1, 0]
-            moves = steps[:, : columns.offsets.shape[1]] @ columns.offsets.T
+            moves = steps[:, : layout.offsets.shape[1]] @ layout.offsets.T
             x0 = point.x0 if self.at_rest else steps[:, -system.order :]
             point = Point(x0, u0 + moves[:, :nu], moves[:, nu:])
-            stretches = self._stretches(_Columns(self, system, bare=True), point, errors)
+            stretches = self._stretches(layout.bare(), point, errors)
             loss = sum(float(np.vdot(rows, rows)) for _, _, rows in stretches)
-        return Run(system, point, errors, loss)
+        return Run(system, layout, point, errors, loss)
 
     def sums(self, run: Run, tangent: Array) -> Array:
         """[J e]ᵀ[J e], for the parameters that move ``system.vector`` by ``tangent``'s columns."""
-        columns = _Columns(self, run.system, tangent)
+        columns = run.layout.columns(tangent)
         sums = self._sums(columns, run.point)
         maps = columns.projections(sums)
         return np.sum(maps.transpose(0, 2, 1) @ sums @ maps, axis=0)
 
     def projected(self, run: Run, tangent: Array) -> Iterator[tuple[int, int, Array]]:
         """[J e] itself, by stretches: the experiment, the first sample, and (·, outputs, p + 1)."""
-        columns = _Columns(self, run.system, tangent)
+        columns = run.layout.columns(tangent)
         maps = columns.projections(self._sums(columns, run.point))
         for number, first, rows in self._stretches(columns, run.point):
             yield number, first, np.tensordot(rows, maps[number], 1)
 
-    def _sums(self, columns: "_Columns", point: Point) -> Array:
+    def _sums(self, columns: Columns, point: Point) -> Array:
         width = columns.S.shape[1] + 1
         sums = np.zeros((len(self._spans), width, width))
         for number, _, rows in self._stretches(columns, point):
@@ -161,12 +167,12 @@ class Innovations:
         return sums
 
     def _stretches(
-        self, columns: "_Columns", point: Point, errors: Array | None = None
+        self, columns: Columns, point: Point, errors: Array | None = None
     ) -> Iterator[tuple[int, int, Array]]:
         from regsysid.prediction_error.sensitivity import sweep
 
         u, shape = self._inputs(columns.lags), (len(self.counts), columns.S.shape[1] + 1)
-        length = max(_STRETCH // (shape[0] * shape[1]), 128)
+        length = min(max(_STRETCH // (shape[0] * shape[1]), 128), len(u))
         buffer, spare = np.empty((length, *shape)), np.empty((length, shape[0]))
         for number, (start, stop) in enumerate(self._spans):
             x, S = point.x0[number].copy(), columns.S.copy()
@@ -176,7 +182,7 @@ class Innovations:
                 rows = buffer[: t.stop - first]
                 signals = u[t] - point.u0[number], self._y[t] - point.y0[number], self.seen[t]
                 results = x, S, spare if errors is None else errors[t], rows
-                sweep(*columns.plan, *signals, self._whiteners, self._patterns[t], *results)
+                sweep(*columns[:3], *signals, self._whiteners, self._patterns[t], *results)
                 # What has decayed would linger as subnormal numbers, which are slow.
                 S[np.abs(S) < 1e-150] = 0
                 if advance:
@@ -206,90 +212,3 @@ def streaming(filters: Sequence[Prefilter], width: int) -> Callable[[Array], Non
             rows[:, i] = block.T
 
     return advance
-
-
-class _Columns:
-    """What a sweep differentiates by: the parameters, then offsets, then the first state.
-
-    Attributes:
-        offsets: The directions in which (u0, y0) is moved.
-        plan: M, and the places and slopes of its changes.
-        S: The first state's sensitivities.
-    """
-
-    def __init__(
-        self,
-        errors: Innovations,
-        system: StateSpace,
-        tangent: Array | None = None,
-        bare: bool = False,
-    ) -> None:
-        n, (ny, nu) = system.order, system.shape
-        self.lags = system.lags
-        self.parameters = 0 if tangent is None else tangent.shape[1]
-        self.offsets = np.empty((nu + ny, 0))
-        if errors.record.offset and not bare:
-            self.offsets = np.eye(nu + ny, ny, -nu) if errors.at_rest else _off_balance(system)
-        states = 0 if errors.at_rest or bare else n
-        width = self.parameters + self.offsets.shape[1] + states
-        self._own = width - self.parameters if errors.at_rest else states
-        self.S = np.zeros((n + 3, width))
-        self.S[:states, width - states :] = np.eye(states)
-
-        M = joined(system, system.vector)
-        constants = (
-            np.eye(n + ny, ny, -n) @ self.offsets[nu:] - M[:, n : n + nu] @ self.offsets[:nu]
-        )
-        row, column = np.nonzero(constants)
-        places = [row, np.full(len(row), M.shape[1]), self.parameters + column]
-        slopes = constants[row, column]
-        if tangent is not None:
-            entry, parameter = np.nonzero(tangent)
-            spots = np.argsort(joined(system, np.arange(-len(tangent), 0.0)), axis=None)[entry]
-            places = np.hstack([places, [*np.divmod(spots, M.shape[1]), parameter]])
-            slopes = np.concatenate([slopes, tangent[entry, parameter]])
-        self.plan = M, np.array(np.transpose(places), np.int64, order="C"), slopes
-
-    def projections(self, sums: Array) -> Array:
-        """For each experiment, the map from all columns to [J e] with the nuisance taken out."""
-        width, p = sums.shape[1], self.parameters
-        own = slice(width - 1 - self._own, width - 1)
-        shared = slice(p, own.start)
-        maps = np.tile(np.eye(width), (len(sums), 1, 1))
-        maps[:, own] -= _solve(sums[:, own, own], sums[:, own], sums[:, own, own])
-        left = np.sum(maps.transpose(0, 2, 1) @ sums @ maps, axis=0)
-        common = np.eye(width)
-        common[shared] -= _solve(
-            left[shared, shared], left[shared], sums.sum(axis=0)[shared, shared]
-        )
-        return maps @ common[:, np.r_[:p, width - 1]]
-
-
-def joined(system: StateSpace, vector: Array) -> Array:
-    """[A B K; C D 0] from a vector laid out like the system's."""
-    n, (ny, nu), part = system.order, system.shape, system.unpack(vector)
-    M = np.zeros((n + ny, n + nu + ny))
-    M[:n, :n], M[:n, n : n + nu], M[:n, n + nu :] = part["A"], part["B"], part["K"]
-    M[n:, :n], M[n:, n : n + nu] = part["C"], part["D"]
-    return M
-
-
-def _off_balance(system: StateSpace) -> Array:
-    """The directions of (u0, y0) at right angles to the steady states, which all fit alike.
-
-    For a small gain they move y0, and for an integrator u0.
-    """
-    gain = system.D + system.C @ np.linalg.solve(
-        (1 + 1e-9) * np.eye(system.order) - system.A, system.B
-    )
-    return np.linalg.qr(np.vstack([-gain.T, np.eye(len(gain))]))[0]
-
-
-def _solve(gram: Array, moments: Array, reference: Array) -> Array:
-    """Solve stacked normal equations, without the directions lost in the reference's rounding."""
-    if not gram.shape[-1]:
-        return moments
-    scale = np.sqrt(np.einsum("...ii->...i", reference) + 1e-200)[..., None]
-    values, vectors = np.linalg.eigh(gram / scale / scale.swapaxes(-1, -2))
-    inverse = (values > 1e-13) / np.maximum(values, 1e-13)
-    return vectors * inverse[..., None, :] @ (vectors.swapaxes(-1, -2) @ (moments / scale)) / scale

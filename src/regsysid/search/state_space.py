@@ -21,6 +21,7 @@ from regsysid.search.modes import with_mode
 from regsysid.search.subspace import subspace
 
 _ITERATIONS = 150
+_FEW_ITERATIONS = 20
 _WEAK = 15
 """The evidence for each of its parameters below which a state may be in the wrong place."""
 _WORK = 3e9
@@ -78,7 +79,7 @@ class StateSpaceSearch:
         fit = self._race(self._starts(order, near), affordable)
         if affordable > 150 and fit.variance > SETTLED and (starts := list(self._replaced(fit))):
             fit = min(fit, self._race(starts, affordable), key=_objective)
-        return self.supported(fit, _ITERATIONS)
+        return self.supported(fit, self._iterations(order))
 
     def refined(self, system: StateSpace, iterations: int, stable: bool = False) -> Fit:
         """The fit that so many steps from a system reach."""
@@ -115,7 +116,7 @@ class StateSpaceSearch:
             if count > 1 and fits[0].variance > SETTLED:
                 fits = [self.refined(fit.system, steps) for fit in _distinct(fits)[:count]]
                 fits.sort(key=_objective)
-        return self.refined(fits[0].system, _ITERATIONS)
+        return self.refined(fits[0].system, self._iterations(fits[0].system.order))
 
     def _replaced(self, fit: Fit) -> Iterator[StateSpace]:
         """Starts that put a fit's weakest states to another use, if it does little with them."""
@@ -137,7 +138,7 @@ class StateSpaceSearch:
         """Subspace estimates, and reductions of larger models."""
         yield from (self.subspace.system(order, stretch) for stretch in (1, 2, 0.5))
         richer = self.subspace.system(min(2 * order + 2, self.subspace.max_order), 2)
-        for large in (richer, *self._arx, *[near] * (near is not None)):
+        for large in (richer, *self._arx, *([near] if near else [])):
             reduced = [Balanced(large.plant()).truncated(order)]
             reduced += [] if self.free_run else [truncate(large, order)]
             yield from (system for system in reduced if system.order == order)
@@ -156,8 +157,15 @@ class StateSpaceSearch:
         width = order * (nu + 2 * ny + 1)
         work = len(self.record) * (width * (ny * width / 2 + (order + ny) ** 2) + 1000)
         steps = int(_WORK / (work + order**4 * (order**2 + width) + 3e6))
-        # With few samples for each parameter, a deeper minimum is only a closer fit of the noise.
-        return min(steps, 30) if 6 * width > len(self.record) * ny else steps
+        return min(steps, 12) if self._is_crowded(order) else steps
+
+    def _iterations(self, order: int) -> int:
+        return _FEW_ITERATIONS if self._is_crowded(order) else _ITERATIONS
+
+    def _is_crowded(self, order: int) -> bool:
+        """Whether samples are so few that a deeper minimum is only a closer fit of the noise."""
+        nu, ny = self.record.u.shape[1], self.record.y.shape[1]
+        return 6 * order * (nu + 2 * ny + 1) > len(self.record) * ny
 
 
 def _objective(fit: Fit) -> float:
