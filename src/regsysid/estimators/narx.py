@@ -111,8 +111,8 @@ def fit_narx(
     _check(record, tuning, rank, seed)
     prior = as_kernel(kernel) + Constant(1.0) if record.offset else as_kernel(kernel)
     lags, orders, candidates = choose_lags(record, na, nb, nk, prior, tuning, seed)
-    series, outputs = np.vstack([record.y.T, record.u.T]), range(record.y.shape[1])
-    rows = [Rows(series, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
+    outputs = range(record.y.shape[1])
+    rows = [Rows.of(record, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
     fits = [fit_kernel(prior, own, tuning, rank, seed) for own in rows]
     if Space(fits[0].tuned.given).stiffness.any() if backcast is None else backcast:
         fits = [_backcast(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]

@@ -70,7 +70,7 @@ class Noisy:
     """A kernel, and the variance of the white noise on its values."""
 
     kernel: Kernel
-    noise: float = hyper(1e-10, 4.0, starts=(0.07,), spread=1.5)
+    noise: float = hyper(1e-10, 4.0, starts=(0.025,), spread=1.0)
 
 
 class TunedKernel(NamedTuple):

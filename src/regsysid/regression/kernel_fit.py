@@ -47,6 +47,11 @@ class Rows:
     lags: list[Lags]
     target: int
     samples: Ints
+    outputs: int
+
+    @classmethod
+    def of(cls, record: Record, lags: list[Lags], target: int, samples: Ints) -> "Rows":
+        return cls(np.vstack([record.y.T, record.u.T]), lags, target, samples, record.y.shape[1])
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -101,7 +106,8 @@ class KernelFit(NamedTuple):
 def tune_variants(kernel: Kernel, rows: Rows, count: int, tuning: str, seed: int) -> TunedKernel:
     """The best of a kernel's variants, each tuned on up to ``count`` rows."""
     x, y = rows.draw(count, seed)
-    variants = kernel.variants(tuple(block.size for block in rows.lags))
+    fed_back = sum(block.size for block in rows.lags if block.signal < rows.outputs)
+    variants = kernel.variants(tuple(block.size for block in rows.lags), fed_back)
     return min((tune_kernel(variant, x, y, tuning) for variant in variants), key=lambda t: t.score)
 
 

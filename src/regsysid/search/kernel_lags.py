@@ -1,6 +1,7 @@
 """The lags of a kernel model: those that were given, or the best by the tuning's own score."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,20 +50,19 @@ def choose_lags(
     if all(len(values) == 1 for values in choices.values()):
         return _checked(least)
 
-    series = np.vstack([record.y.T, record.u.T])
     deepest = depth(_structure(record, {name: c[-1] for name, c in choices.items()}).lags)
     skip = max(depth(least.lags), min(deepest, int(np.median(np.diff(record.bounds))) // 3))
     if depth(_structure(record, {n: start.get(n, c[0]) for n, c in choices.items()}).lags) > skip:
         start = {}
     outputs = range(len(signals.outputs))
     # Rows that need a missing output are kept: leaving them out would favour short memories.
-    samples = [usable_rows(record, [], output, skip) for output in outputs]
+    common = [Rows.of(record, [], k, usable_rows(record, [], k, skip)) for k in outputs]
 
     def assess(orders: dict[str, int]) -> tuple[Structure, dict[str, float]]:
         structure = _checked(_structure(record, orders))
         if depth(structure.lags) > skip:
             raise EstimationError("The record is too short for these lags. Give smaller ones.")
-        rows = [Rows(series, structure.lags, output, samples[output]) for output in outputs]
+        rows = [replace(own, lags=structure.lags) for own in common]
         score = sum(tune_variants(kernel, r, _SEARCH_ROWS, tuning, seed).score for r in rows)
         count = sum(block.size for block in structure.lags)
         return structure, {"parameters": count, "score": score + _LAG_COST * count}

@@ -62,8 +62,11 @@ class Kernel(ABC):
 
         return self(x, z), pull
 
-    def variants(self, sizes: Sizes) -> list["Kernel"]:
-        """This kernel laid out over the regressors: one for each discrete choice left open."""
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list["Kernel"]:
+        """This kernel laid out over the regressors: one for each discrete choice left open.
+
+        The first ``fed_back`` regressors are lagged outputs.
+        """
         return [self]
 
     def terms(self, width: int) -> Terms | None:
@@ -168,8 +171,9 @@ class _Combination(Kernel):
 
         return reduce(type(self).combine, matrices), pull
 
-    def variants(self, sizes: Sizes) -> list[Kernel]:
-        return [type(self)(parts) for parts in product(*(k.variants(sizes) for k in self.parts))]
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
+        choices = product(*(part.variants(sizes, fed_back) for part in self.parts))
+        return [type(self)(parts) for parts in choices]
 
     def terms(self, width: int) -> Terms | None:
         terms = [terms for part in self.parts if (terms := part.terms(width))]

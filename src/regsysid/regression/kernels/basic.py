@@ -104,7 +104,7 @@ class Windows(Elementary):
         if self.width is not None:
             _check_count(self, "width", 1000)
 
-    def variants(self, sizes: Sizes) -> list[Kernel]:
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
         widths = [self.width] if self.width else range(1, min(max(sizes), _WIDEST) + 1)
         return [replace(self, width=width, sizes=sizes) for width in widths]
 
@@ -178,7 +178,7 @@ class Linear(Elementary):
     prior: Any = "TC"
     sizes: Sizes = field(default=(), kw_only=True, repr=False)
 
-    def variants(self, sizes: Sizes) -> list[Kernel]:
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
         blocks = tuple(map(priors.as_prior, per_signal(self.prior, sizes, "priors")))
         if any(type(block).mean not in (priors.Prior.mean, priors.Sum.mean) for block in blocks):
             raise EstimationError("A kernel's prior has no mean. Use one without, or rs.arx.")

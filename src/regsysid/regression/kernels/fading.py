@@ -1,6 +1,5 @@
 """Fading memory: kernels in which older lags count for less, and the default among them."""
 
-from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,16 +10,13 @@ from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, hyper
 from regsysid.regression.kernels.base import (
-    Elementary,
     Kernel,
-    KernelProduct,
-    KernelSum,
     Pull,
     Sizes,
     per_signal,
 )
-from regsysid.regression.kernels.basic import Additive, Constant, Gaussian, Monomials
-from regsysid.regression.kernels.factors import Bumps, Terms
+from regsysid.regression.kernels.basic import Gaussian
+from regsysid.regression.kernels.factors import Bumps, Power, Terms
 from regsysid.regression.lagged import spans
 from regsysid.regression.priors import DC
 
@@ -30,7 +26,7 @@ from regsysid.regression.priors import DC
 class Lag:
     """How much more, or less, one lag matters than its age suggests."""
 
-    relevance: float = hyper(1e-4, 1e3, starts=(1.0,), spread=0.8)
+    relevance: float = hyper(1e-4, 1e3, starts=(1.0,), spread=1.2)
 
 
 @storable
@@ -55,48 +51,24 @@ class Memory:
 
 @dataclass(frozen=True)
 class _Faded(Kernel):
-    """An inner kernel of √w∘x and √w∘z, where the weights w of the lags add up to 1."""
+    """A kernel that gives the lags weights w, which add up to 1."""
 
     memory: Any = field(default=Memory(), kw_only=True)
 
-    @property
-    @abstractmethod
-    def inner(self) -> Kernel:
-        """The kernel of the weighted regressors."""
-
     @cached_property
-    def scales(self) -> Array:
+    def weights(self) -> Array:
         weights = np.array([weight for memory in self.memory for weight in memory.weights()])
-        return np.sqrt(weights / weights.sum())
+        return weights / weights.sum()
 
-    def __call__(self, x: Array, z: Array) -> Array:
-        return self.inner(x * self.scales, z * self.scales)
-
-    def diagonal(self, x: Array) -> Array:
-        return self.inner.diagonal(x * self.scales)
-
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
-        matrix, inner = self.inner.differentiate(x * self.scales, z * self.scales)
-
-        def pull(adjoint: Array) -> tuple[Array, Array]:
-            rest, slopes = inner(adjoint)
-            slopes = slopes * self.scales
-            logs = np.sum(slopes * x, axis=0)
-            logs -= logs.sum() * self.scales**2
-            pairs = zip(self.memory, spans([len(m.lags) for m in self.memory]), strict=True)
-            own = [slope for memory, place in pairs for slope in memory.chain(logs[place])]
-            return np.concatenate([own, rest]), slopes
-
-        return matrix, pull
-
-    def variants(self, sizes: Sizes) -> list[Kernel]:
+    def _memories(self, sizes: Sizes) -> tuple[Memory, ...]:
         pairs = zip(per_signal(self.memory, sizes, "memories"), sizes, strict=True)
-        memory = tuple(replace(m, lags=(*m.lags, *[Lag()] * size)[:size]) for m, size in pairs)
-        return [replace(self, memory=memory)]
+        return tuple(replace(m, lags=(*m.lags, *[Lag()] * size)[:size]) for m, size in pairs)
 
-    def terms(self, width: int) -> Terms | None:
-        terms = self.inner.terms(width)
-        return terms and [tuple(factor.scaled(self.scales) for factor in term) for term in terms]
+    def _chain(self, logs: Array) -> list[float]:
+        """The gradient for the memories' hyperparameters, from that for ln w."""
+        logs = logs - logs.sum() * self.weights
+        pairs = zip(self.memory, spans([len(m.lags) for m in self.memory]), strict=True)
+        return [slope for memory, place in pairs for slope in memory.chain(logs[place])]
 
 
 @storable
@@ -110,69 +82,125 @@ class Fading(_Faded):
 
     kernel: Kernel = field(default_factory=Gaussian)
 
-    @property
-    def inner(self) -> Kernel:
-        return self.kernel
+    @cached_property
+    def _scales(self) -> Array:
+        return np.sqrt(self.weights)
 
-    def variants(self, sizes: Sizes) -> list[Kernel]:
-        (laid_out,) = super().variants(sizes)
-        return [replace(laid_out, kernel=k) for k in self.kernel.variants(sizes)]  # type: ignore[call-arg]
+    def __call__(self, x: Array, z: Array) -> Array:
+        return self.kernel(x * self._scales, z * self._scales)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(x * self._scales)
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+        matrix, inner = self.kernel.differentiate(x * self._scales, z * self._scales)
+
+        def pull(adjoint: Array) -> tuple[Array, Array]:
+            rest, slopes = inner(adjoint)
+            slopes = slopes * self._scales
+            return np.concatenate([self._chain(np.sum(slopes * x, axis=0)), rest]), slopes
+
+        return matrix, pull
+
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
+        memory = self._memories(sizes)
+        return [Fading(k, memory=memory) for k in self.kernel.variants(sizes, fed_back)]
+
+    def terms(self, width: int) -> Terms | None:
+        terms = self.kernel.terms(width)
+        return terms and [tuple(factor.scaled(self._scales) for factor in term) for term in terms]
 
     @property
     def name(self) -> str:
         return f"Fading({self.kernel.name})"
 
 
-def _share(likely: float) -> Any:
-    return hyper(1e-8, 1e6, starts=(likely,), spread=2.8)
+def _share(likely: float, spread: float = 2.0) -> Any:
+    return hyper(1e-8, 1e6, starts=(likely,), spread=spread)
 
 
 def _length(likely: float) -> Any:
-    return hyper(0.02, 100, starts=(likely,), spread=0.7)
-
-
-@dataclass(frozen=True)
-class _Envelope(Elementary):
-    """The Gaussian kernel with a gain of 1."""
-
-    length: float = _length(1.0)
-
-    def factor(self, width: int) -> Bumps:
-        return Gaussian(1.0, self.length).factor(width)
-
-    def chain(self, *gradients: Any) -> list[float]:
-        return [-2 * gradients[1]]
+    return hyper(0.02, 100, starts=(likely,), spread=0.5)
 
 
 @storable
 @dataclass(frozen=True)
 class Structured(_Faded):
-    """Linear + additive + (smooth + quadratic + cubic)·Gaussian, under one fading memory.
+    """linear·s + nonlinear·(additive + smooth + (quadratic·s² + cubic·s³)·local), s = Σ wⱼxⱼzⱼ.
 
-    The Gaussian factor keeps the polynomial local, so that far from the record the linear term is
-    left and a free run doesn't explode. Every gain and length has a hyperprior: a short record
-    leaves it near a value that suits most systems, and a long one moves it freely.
+    The additive term is Σ wⱼ·Gaussian(xⱼ, zⱼ), and the smooth one a Gaussian kernel of √w∘x. The
+    local factor is that kernel on the fed-back outputs alone, whose powers would make a free run
+    explode. Every number has a hyperprior: a short record leaves it near a value that suits most
+    systems, and a long one moves it freely.
     """
 
-    linear: float = _share(0.3)
+    linear: float = _share(0.3, 2.8)
+    nonlinear: float = _share(1.0, 3.0)
     additive: float = _share(0.1)
-    additive_length: float = _length(1.0)
-    smooth: float = _share(0.1)
+    smooth: float = _share(0.05)
     quadratic: float = _share(0.03)
     cubic: float = _share(0.002)
-    length: float = _length(0.9)
+    additive_length: float = _length(1.5)
+    length: float = _length(0.6)
+    local_length: float = _length(1.0)
+    fed_back: int = field(default=0, kw_only=True, repr=False)
 
     @cached_property
-    def inner(self) -> Kernel:
-        """Its hyperparameters are in the order of the fields above."""
-        local = Constant(self.smooth), Monomials(2, self.quadratic), Monomials(3, self.cubic)
-        return KernelSum(
-            (
-                Monomials(1, self.linear),
-                Additive(self.additive, self.additive_length),
-                KernelProduct((KernelSum(local), _Envelope(self.length))),
-            )
+    def _bumps(self) -> tuple[Bumps, Bumps, Bumps]:
+        """The additive term, the smooth one and the local factor."""
+        w, alone = self.weights, np.eye(len(self.weights))
+        outputs = w[None] * (np.arange(len(w)) < self.fed_back)
+        return (
+            Bumps(self.nonlinear * self.additive * w, alone * (0.5 / self.additive_length**2)),
+            Bumps(np.array([self.nonlinear * self.smooth]), w[None] * (0.5 / self.length**2)),
+            Bumps(np.array([self.nonlinear]), outputs * (0.5 / self.local_length**2)),
         )
+
+    def __call__(self, x: Array, z: Array) -> Array:
+        return self.differentiate(x, z)[0]
+
+    def diagonal(self, x: Array) -> Array:
+        s = x**2 @ self.weights
+        rest = self.additive + self.smooth + s * s * (self.quadratic + self.cubic * s)
+        return self.linear * s + self.nonlinear * rest
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+        additive, pull_additive = self._bumps[0].differentiate(x, z)
+        smooth, pull_smooth = self._bumps[1].differentiate(x, z)
+        local, pull_local = self._bumps[2].differentiate(x, z) if self.fed_back else (None, None)
+        s = x * self.weights @ z.T
+        tempered = s * (self.nonlinear if local is None else local)
+
+        def pull(adjoint: Array) -> tuple[Array, Array]:
+            first = adjoint * tempered
+            second = first * s
+            quadratic, cubic = self.quadratic * second.sum(), self.cubic * np.vdot(second, s)
+            gains, rate_additive, slopes_additive = pull_additive(adjoint)
+            (gain,), rate, slopes = pull_smooth(adjoint)
+            through = self.linear * adjoint + 2 * self.quadratic * first + 3 * self.cubic * second
+            slopes, rate_local = slopes + through @ z * self.weights, 0.0
+            if pull_local:
+                _, rate_local, more = pull_local(
+                    adjoint * s * s * (self.quadratic + self.cubic * s)
+                )
+                slopes += more
+            shares = [gains.sum(), gain, quadratic, cubic]
+            own = [self.linear * np.vdot(adjoint, s), sum(shares), *shares]
+            own += [-2 * rate_additive, -2 * rate, -2 * rate_local]
+            logs = np.einsum("ij,ij->j", slopes, x) + gains
+            return np.array(self._chain(logs) + own), slopes + slopes_additive
+
+        matrix = self.linear * s + tempered * s * (self.quadratic + self.cubic * s)
+        return matrix + additive + smooth, pull
+
+    def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
+        return [replace(self, memory=self._memories(sizes), fed_back=fed_back)]
+
+    def terms(self, width: int) -> Terms:
+        (additive, smooth, local), metric = self._bumps, np.diag(self.weights)
+        s = Power(1.0, 0.0, metric, 1)
+        powers = Power(self.cubic, self.quadratic / self.cubic, metric, 1)
+        return [(s._replace(gain=self.linear),), (additive,), (smooth,), (local, s, s, powers)]
 
 
 @storable
@@ -180,6 +208,6 @@ class Structured(_Faded):
 class LikelyDC(DC):
     """The DC prior with hyperpriors, for the linear part of the default kernel."""
 
-    scale: float = hyper(1e-8, 1e6, starts=(0.1,), spread=2.8)
+    scale: float = hyper(1e-8, 1e6, starts=(0.03,), spread=2.0)
     decay: float = hyper(0.02, 0.999, axis="logit", starts=(0.7,), spread=1.0)
     correlation: float = hyper(-0.99, 0.999, axis="atanh", starts=(0.5,), spread=0.7)
