@@ -12,6 +12,7 @@ from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.estimators.arx_orders import Fitter, choose, quality
 from regsysid.estimators.preparation import prepare
+from regsysid.estimators.streaming import Stream, is_long
 from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
@@ -93,8 +94,11 @@ def _estimate(
     offset: bool,
     outliers: str | None,
 ) -> LinearModel:
-    record = prepare(data, offset, outliers or ("keep" if prior is None else "auto"))
-    fit, candidates = choose(Fitter(record, prior, tuning), *orders, criterion)
+    outliers = outliers or ("keep" if prior is None else "auto")
+    stream = Stream(data, offset, outliers) if is_long(data) else None
+    record = stream.sample if stream else prepare(data, offset, outliers)
+    fit, candidates = choose(Fitter(record, prior, tuning, stream, len(data)), *orders, criterion)
+    record = stream.record() if stream else record
     fit, remarks = _made_stable(record, fit, keeps_start(prior))
     penalty = prior if isinstance(prior, Penalty) else fit.penalty()
     return arx_model(record, fit, penalty, candidates=candidates, **remarks)

@@ -19,9 +19,8 @@ from regsysid.regression.sums import LagSums, Source
 from regsysid.search.criteria import CRITERIA, Quality
 from regsysid.search.orders import Grid, Orders, order_choices, search_orders
 
-_FIR_LENGTHS = (50, 100, 200, 400, 800, 1600)
-_ARX_LENGTHS = (30, 60, 120)
-_MOST_REGRESSORS = {_FIR_LENGTHS: 1600, _ARX_LENGTHS: 400}
+_ALIVE = 0.5
+"""The effective parameters in the last quarter of a polynomial, past which it may be too short."""
 _WORTHWHILE = 2.0
 """The gain in −2·ln(evidence) for which a model is made longer still."""
 _EXACT = 1e-11
@@ -49,9 +48,12 @@ class Fitter:
         structures = [Structure(self.record.scaling, **each) for each in orders]
         return gather(self.record, structures, self.prior, self.tuning, self.source, self.length)
 
-    def fit(self, orders: dict[str, Any], sums: LagSums | None = None) -> ArxFit:
+    def fit(
+        self, orders: dict[str, Any], sums: LagSums | None = None, earlier: ArxFit | None = None
+    ) -> ArxFit:
+        na, nb, nk = orders["na"], orders["nb"], orders["nk"]
         sums = sums or self.sums(orders)
-        return fit_arx(self.record, **orders, prior=self.prior, tuning=self.tuning, sums=sums)
+        return fit_arx(self.record, na, nb, nk, self.prior, self.tuning, sums, earlier)
 
 
 def choose(fitter: Fitter, na: Any, nb: Any, nk: Any, criterion: str | None = None) -> Found:
@@ -105,11 +107,13 @@ def _fixed(name: str, value: Any, shape: tuple[int, int]) -> Any:
 
 def _lengths(record: Record, finite: bool) -> tuple[int, ...]:
     """The lengths to try under a prior, which does the finer work of shortening the response."""
-    ladder = _FIR_LENGTHS if finite else _ARX_LENGTHS
     signals = record.u.shape[1] + (0 if finite else record.y.shape[1])
     longest = int(np.diff(record.bounds).max())
-    most = min(longest if finite else longest // 4, _MOST_REGRESSORS[ladder] // max(signals, 1))
-    return tuple(sorted({min(length, max(most, 2)) for length in ladder}))
+    if finite:
+        first, most = (100 if signals == 1 else 50), min(longest, 1600 // signals)
+    else:
+        first, most = (30 if signals < 5 else 15), min(longest // 4, 120, 600 // signals)
+    return tuple(sorted({min(first << doublings, max(most, 2)) for doublings in range(5)}))
 
 
 def _plain_orders(record: Record, finite: bool) -> tuple[int, ...]:
@@ -123,16 +127,26 @@ def _plain_orders(record: Record, finite: bool) -> tuple[int, ...]:
 def _lengthen(
     fitter: Fitter, fixed: dict[str, Any], names: list[str], lengths: tuple[int, ...]
 ) -> Found:
-    """Try ever longer models until one gains nothing. All are scored on all the rows."""
+    """Double each polynomial whose tail the data still shape, for as long as that gains.
+
+    All the models are scored on all the rows.
+    """
+    ny, nu = fitter.record.y.shape[1], fitter.record.u.shape[1]
+    sizes = np.full((ny, ny + nu), lengths[0])
+    orders = {name: sizes[:, :ny] if name == "na" else sizes[:, ny:] for name in names}
     rows: list[dict[str, Any]] = []
     best = None
-    for length in track(lengths, "Trying orders"):
-        orders = dict.fromkeys(names, length)
-        fit = fitter.fit(fixed | orders)
-        rows.append({**orders, **_scores(fit)})
+    for _ in track(lengths, "Trying orders"):
+        fit = fitter.fit(fixed | orders, earlier=best)
+        rows.append({**{name: int(orders[name].max()) for name in names}, **_scores(fit)})
         gain = best.score - fit.score if best else math.inf
         best = best if best and gain < -_WORTHWHILE else fit
-        if gain < _WORTHWHILE or fit.noise.diagonal().max() < _EXACT:
+        before = sum(order.sum() for order in orders.values())
+        for row, estimate in zip(sizes, fit.estimates, strict=True):
+            for (signal, _, size), tail in zip(estimate.equation.lags, estimate.tails, strict=True):
+                if tail > _ALIVE and estimate.noise_variance > _EXACT:
+                    row[signal] = min(2 * size, lengths[-1])
+        if gain < _WORTHWHILE or before == sum(order.sum() for order in orders.values()):
             break
     assert best is not None
     return Found(best, tuple(sorted(rows, key=lambda row: row["score"])))

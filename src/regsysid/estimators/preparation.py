@@ -1,11 +1,12 @@
 """From a user's record to the one that the engines take: checked, scaled and filled in."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regsysid._errors import DataError, check_choice
+from regsysid._text import spoken
 from regsysid._types import Array, Ints, Mask
 from regsysid.data.data import Data
 from regsysid.data.fingerprint import fingerprint
@@ -20,6 +21,50 @@ _FEWEST = 5
 """Measured samples of each signal."""
 _FEWEST_TO_CLEAN = 20
 """Below this, no pilot model can be fitted: nothing counts as wild, and holes are interpolated."""
+_LISTED = 8
+
+
+@dataclass
+class Faults:
+    """The samples that a fit works around.
+
+    Attributes:
+        missing: How many of each input, then of each output.
+        outliers: The (sample, output) of each wild one.
+    """
+
+    missing: Ints
+    outliers: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, other: "Faults", position: int) -> None:
+        """Take in those of a piece that begins at the given sample."""
+        self.missing = self.missing + other.missing
+        self.outliers += [(position + sample, output) for sample, output in other.outliers]
+
+    def noted(self, record: Record, data: Data) -> Record:
+        """The record with all that a report tells of the data."""
+        names = [spoken(name, "input") for name in data.inputs]
+        names += (outputs := [spoken(name, "output") for name in data.outputs])
+        notes = [
+            f"Fitted around {counted(count, 'missing sample')} of {name}."
+            for name, count in zip(names, self.missing.tolist(), strict=True)
+            if count
+        ]
+        for i, name in enumerate(outputs):
+            if rows := [sample for sample, output in self.outliers if output == i]:
+                times = [f"{data[row : row + 1].time[0]:.8g}" for row in rows[:_LISTED]]
+                where = ", ".join(times + ["…"] * (len(rows) > _LISTED))
+                notes.append(
+                    f"Fitted around {counted(len(rows), 'wild sample')} of {name}, "
+                    f"at t = {where} {data.signals.time_unit}."
+                )
+        return replace(
+            record,
+            notes=(*data.notes, *notes),
+            warnings=tuple(excitation_warnings(record)),
+            outliers=tuple(self.outliers),
+            fingerprint=fingerprint(data),
+        )
 
 
 def prepare(data: Data, offset: bool = True, outliers: str = "auto") -> Record:
@@ -30,48 +75,61 @@ def prepare(data: Data, offset: bool = True, outliers: str = "auto") -> Record:
         offset: Whether to take the means off.
         outliers: "auto" treats wild outputs as missing, and "keep" takes every sample as it is.
     """
+    check_usable(data, outliers)
+
+    def scaled(u: Array, y: Array, bounds: Ints) -> Record:
+        u_scaled, *u_scaling = _standardized(u, data.inputs, "input", offset)
+        y_scaled, *y_scaling = _standardized(y, data.outputs, "output", offset)
+        scaling = Scaling(*u_scaling, *y_scaling)
+        return Record(u_scaled, y_scaled, weights(y), bounds, scaling, data.signals, offset)
+
+    record, faults = mended(data.arrays, scaled, outliers)
+    return faults.noted(record, data)
+
+
+def check_usable(data: Data, outliers: str) -> None:
+    """Refuse what no estimator can take."""
     check_choice("outliers", outliers, ("auto", "keep"))
     if not isinstance(data, Data):
         raise DataError(f"A Data is needed, not {type(data).__name__}: rs.Data(u=u, y=y).")
     if not data.inputs or not data.outputs:
         raise DataError("A model needs at least one input and one output. Name both.")
-    u, y = (_stacked([run[k] for run in data.arrays]) for k in (0, 1))
-    bounds = np.cumsum([0, *(len(u) for u, _ in data.arrays)])
-    record, lost, notes = _scaled(data, u, y, bounds, offset), np.isnan(u), list(data.notes)
-    cleanable = np.diff(bounds).max() >= _FEWEST_TO_CLEAN
-
-    missing, wild = record.weight == 0, np.zeros(y.shape, bool)
-    if outliers == "auto" and cleanable:
-        wild = find_wild(record)
-    for names, mask, kind in [
-        (data.inputs, lost, "missing"),
-        (data.outputs, missing, "missing"),
-        (data.outputs, wild, "wild"),
-    ]:
-        if mask.any():
-            notes += _notes(data, names, mask, kind)
-    if len(notes) > len(data.notes):
-        record = _scaled(data, u, np.where(wild, np.nan, y), bounds, offset)
-        record = filled(record, lost) if cleanable else record
-    return replace(
-        record,
-        notes=tuple(notes),
-        warnings=tuple(excitation_warnings(record)),
-        outliers=tuple(map(tuple, np.argwhere(wild).tolist())) if wild.any() else (),
-        fingerprint=fingerprint(data),
-    )
 
 
-def _stacked(runs: list[Array]) -> Array:
-    return runs[0] if len(runs) == 1 else np.concatenate(runs)
+def mended(
+    runs: Sequence[tuple[Array, Array]],
+    scaled: Callable[[Array, Array, Ints], Record],
+    outliers: str,
+) -> tuple[Record, Faults]:
+    """Experiments as a record, with what is missing or wild filled in.
+
+    Args:
+        runs: (u, y) of each experiment.
+        scaled: From u, y and the bounds, the record with its holes bridged by straight lines.
+        outliers: "auto" or "keep".
+    """
+    (u, y), bounds = stacked(runs), np.cumsum([0, *(len(u) for u, _ in runs)])
+    record, holes = scaled(u, y, bounds), (np.isnan(u), np.isnan(y))
+    counts = [x.sum(axis=0) if x.any() else np.zeros(x.shape[1], np.int64) for x in holes]
+    faults = Faults(np.concatenate(counts))
+    if np.diff(bounds).max() < _FEWEST_TO_CLEAN or len(y) - faults.missing.max() < _FEWEST:
+        return replace(record, weight=record.weight * ~_blind(holes[0])), faults
+    if outliers == "auto" and (wild := find_wild(record, holes[0])).any():
+        faults.outliers = [(sample, output) for sample, output in np.argwhere(wild).tolist()]
+        record = scaled(u, np.where(wild, np.nan, y), bounds)
+    return filled(record, holes[0]) if faults.outliers or faults.missing.any() else record, faults
 
 
-def _scaled(data: Data, u: Array, y: Array, bounds: Ints, offset: bool) -> Record:
-    """The record in scaled units, with its holes bridged by straight lines."""
-    weight = (~np.isnan(y)).astype(float)
-    u, *u_scaling = _standardized(u, data.inputs, "input", offset)
-    y, *y_scaling = _standardized(y, data.outputs, "output", offset)
-    return Record(u, y, weight, bounds, Scaling(*u_scaling, *y_scaling), data.signals, offset)
+def stacked(runs: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """(u, y) of several runs, one after another."""
+    if len(runs) == 1:
+        return runs[0]
+    return np.concatenate([u for u, _ in runs]), np.concatenate([y for _, y in runs])
+
+
+def weights(y: Array) -> Array:
+    """1 where a sample was measured, and otherwise 0."""
+    return (~np.isnan(y)).astype(float)
 
 
 def _standardized(
@@ -100,8 +158,8 @@ def _standardized(
     return x, means * centre, scales
 
 
-def find_wild(record: Record) -> Mask:
-    """Which outputs are wild, in a record whose holes are bridged."""
+def find_wild(record: Record, lost: Mask) -> Mask:
+    """Which outputs are wild, in a record whose holes are bridged; ``lost`` marks the inputs'."""
     wild = np.zeros(record.y.shape, bool)
     inputs = list(np.ascontiguousarray(record.u.T))
     for i, y in enumerate(np.ascontiguousarray(record.y.T)):
@@ -111,7 +169,8 @@ def find_wild(record: Record) -> Mask:
             tame = interpolate_missing(np.where(gross | missing, np.nan, y)[:, None])
             tame = (tame - tame.mean()) / (tame.std() or 1.0)
             signals[0], delays = tame[:, 0], find_delays(replace(record.output(i), y=tame))[0]
-            wild[:, i] = gross | wild_samples(signals, gross | missing, delays, record.bounds)
+            holes = np.vstack([gross | missing, lost.T])
+            wild[:, i] = gross | wild_samples(signals, holes, delays, record.bounds)
     return wild
 
 
@@ -125,16 +184,9 @@ def filled(record: Record, lost: Mask) -> Record:
     signals = np.hstack([record.y, u]).T.copy()
     signals = fill(signals, holes, find_delays(record), record.bounds)
     y, u = signals[:outputs].T.copy(), signals[outputs:].T.copy()
-    blind = np.convolve(unknown.any(axis=1), np.ones(4))[: len(u)] == 4
-    return replace(record, u=u, y=y, weight=record.weight * ~blind[:, None])
+    return replace(record, u=u, y=y, weight=record.weight * ~_blind(unknown))
 
 
-def _notes(data: Data, names: Sequence[str], mask: Mask, kind: str) -> list[str]:
-    notes = []
-    for name, column in zip(names, mask.T, strict=True):
-        if len(rows := np.flatnonzero(column)):
-            times = np.hstack(data.time)[rows[:8]]
-            where = ", ".join(f"{time:.8g}" for time in times) + ", …" * (len(rows) > 8)
-            where = f", at t = {where} {data.signals.time_unit}" * (kind == "wild")
-            notes.append(f"Fitted around {counted(len(rows), kind + ' sample')} of {name}{where}.")
-    return notes
+def _blind(unknown: Mask) -> Mask:
+    """Where an input has been unknown for four samples, as a column."""
+    return (np.convolve(unknown.any(axis=1), np.ones(4))[: len(unknown)] == 4)[:, None]

@@ -221,11 +221,13 @@ def fit_arx(
     prior: Any = "TC",
     tuning: str = "evidence",
     sums: LagSums | None = None,
+    earlier: ArxFit | None = None,
 ) -> ArxFit:
     """Fit a FIR or ARX model of given orders. The arguments are those of ``rs.arx``.
 
     Args:
         sums: From ``gather``, to share one pass over the record between fits.
+        earlier: A fit under the same prior, whose equations are kept where their lags are.
     """
     structure = Structure(record.scaling, na, nb, nk)
     sums = sums or gather(record, [structure], prior, tuning)
@@ -239,6 +241,9 @@ def fit_arx(
     starts = [Start(sums), Start(sums, at_rest=True)] if still_inputs(sums) else [Start(sums)]
     estimates = []
     for equation in track(equations, "Fitting outputs") if len(equations) > 1 else equations:
+        if earlier and (kept := earlier.estimates[equation.output]).equation.lags == equation.lags:
+            estimates.append(replace(kept, equation=equation))
+            continue
         choices = _choices(prior, structure, equation.output)
         found = [regularize(equation, blocks, tuning, starts) for blocks in choices]
         estimates.append(min(found, key=lambda estimate: estimate.score))

@@ -1,14 +1,15 @@
-"""The error of a regularized estimate, allowing for the chance that its prior is too smooth.
+"""The error of a regularized estimate, allowing for two ways in which its prior may be wrong.
 
 Where the input has little power, a smooth prior is all that speaks, and its posterior is narrow
 whether the response is smooth or not. So it is mixed with the posterior under a rough rival, DI,
-each weighted by its evidence.
+each weighted by its evidence. And the tuned decay is that of the strongest modes, which weaker
+ones outlast. So both posteriors are taken at a slower decay.
 """
 
 import math
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg.lapack import dpstrf
 
 from regsysid._types import Array
 from regsysid.regression.engine import Layout, Tuned, tune
@@ -16,38 +17,42 @@ from regsysid.regression.moments import Moments
 from regsysid.regression.priors import DC, DI, HF, SS, TC
 
 _SMOOTH = (TC(), DC(), SS(), HF())
-"""The priors that get a rival. One that the user wrote, or fixed in part, is believed."""
+"""The priors that are doubted. One that the user wrote, or fixed in part, is believed."""
 _NEGLIGIBLE = 0.01
-_LATE = np.array([1.0, 2.0])
-"""How DI's coordinates, scale and decay, raise the log variance two time constants in."""
+_FAINT = 2.0
+"""Over the rows, it is added to each scale: a response so faint can't be told from none."""
+_SLOWER = 0.4
+"""Added to the logit of each decay, which makes its time constant about 1.5 times as long."""
 
 
 def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -> Array:
     """F with FFᵀ the posterior mean of (θ₀ − θ)(θ₀ − θ)ᵀ, for any estimate θ."""
-    shares = [(1.0, tuned)]
-    if all(block.prior in _SMOOTH for block in layout.blocks):
-        rough = Layout([block._replace(prior=DI()) for block in layout.blocks])
-        start = np.concatenate([tuned.x[place][:2] for place in layout.coordinates])
-        rival = tune(moments, rough, starts=[start], tolerance=0.3)
-        share = 0.5 + 0.5 * math.tanh((tuned.evidence - rival.evidence) / 4)
+    if not all(block.prior in _SMOOTH for block in layout.blocks):
+        return np.column_stack([tuned.factor(), tuned.theta - theta])
+    rough = Layout([block._replace(prior=DI()) for block in layout.blocks])
+    start = np.concatenate([tuned.x[place][:2] for place in layout.coordinates])
+    rival = tune(moments, rough, starts=[start], tolerance=0.3 * len(layout.blocks))
+    doubt = 0.5 + 0.5 * math.tanh((tuned.evidence - rival.evidence) / 4)
+    parts = []
+    for share, fit, blocks in (1 - doubt, tuned, layout), (doubt, rival, rough):
         if share > _NEGLIGIBLE:
-            shares = [(1 - share, tuned), (share, _widened(moments, rough, rival))]
-    parts = [
-        math.sqrt(share) * np.column_stack([fit.factor(), fit.theta - theta])
-        for share, fit in shares
-        if share > _NEGLIGIBLE / 2
-    ]
-    return qr(np.hstack(parts).T, mode="raw", overwrite_a=True, check_finite=False)[1].T
+            wider = fit.at(_widened(fit.x, blocks, moments.rows))
+            columns = [wider.factor(hyperparameters=False), wider.theta - theta]
+            parts.append(math.sqrt(share) * np.column_stack(columns))
+    return parts[0] if len(parts) == 1 else _narrowed(np.hstack(parts))
 
 
-def _widened(moments: Moments, layout: Layout, tuned: Tuned) -> Tuned:
-    """The fit with each block's prior one deviation larger and longer.
-
-    A variance is exponential in the hyperparameters, so over their posterior its mean lies well
-    above its value at their mode.
-    """
-    x = tuned.x.copy()
+def _widened(x: Array, layout: Layout, rows: float) -> Array:
+    x = x.copy()
     for place in layout.coordinates:
-        along = _LATE @ tuned.spreads[place]
-        x[place] += tuned.spreads[place] @ along / np.linalg.norm(along)
-    return tune(moments, layout, starts=[x], iterations=0)
+        scale, decay = place.start, place.start + 1
+        x[scale], x[decay] = np.logaddexp(x[scale], math.log(_FAINT / rows)), x[decay] + _SLOWER
+    return x
+
+
+def _narrowed(factor: Array) -> Array:
+    """A factor of the same covariance with no more columns than rows."""
+    sizes = np.sqrt(np.einsum("ij,ij->i", factor, factor))[:, None]
+    unit = factor / sizes
+    upper, pivots, rank, _ = dpstrf(unit @ unit.T)
+    return sizes * np.triu(upper[:rank]).T[np.argsort(pivots)]

@@ -40,8 +40,9 @@ class Tuned:
         x: The coordinates of the free hyperparameters.
     """
 
-    def __init__(self, evidence: Evidence, minimum: Minimum) -> None:
-        self._evidence, self._posterior = evidence, evidence.posterior
+    def __init__(self, projected: Moments, evidence: Evidence, minimum: Minimum) -> None:
+        self._projected, self._evidence, self._posterior = projected, evidence, evidence.posterior
+        self._minimum = minimum
         self._root = evidence.posterior.root
         self.theta = self._root.layout.expand(self._posterior.estimate)
         self.evidence, self.loss, self.rows = (
@@ -50,6 +51,12 @@ class Tuned:
             self._posterior.rows,
         )
         self.x, self.score, _, self.converged, self.iterations = minimum
+
+    def at(self, x: Array) -> "Tuned":
+        """The estimate at other coordinates, or this one if they have no finite evidence."""
+        evidence = Evidence(Root(self._root.layout, x), self._projected)
+        minimum = self._minimum._replace(x=x, value=evidence.value)
+        return Tuned(self._projected, evidence, minimum) if evidence.posterior.valid else self
 
     @property
     def priors(self) -> tuple[Prior, ...]:
@@ -70,6 +77,12 @@ class Tuned:
     def dof(self) -> float:
         """The effective number of parameters."""
         return self._posterior.dof
+
+    @property
+    def tails(self) -> tuple[float, ...]:
+        """The effective number of parameters in the last quarter of each block."""
+        blocks = (self._posterior.shares[place] for place in self._root.layout.places)
+        return tuple(float(shares[3 * len(shares) // 4 :].sum()) for shares in blocks)
 
     @cached_property
     def noise_variance(self) -> float:
@@ -141,7 +154,7 @@ def tune(
     best = search.at(minimum.x)
     if not isinstance(best, Evidence):
         best = Evidence(Root(layout, minimum.x), search.projected)
-    return Tuned(best, minimum)
+    return Tuned(search.projected, best, minimum)
 
 
 class _Search:

@@ -87,6 +87,7 @@ class Estimate:
         evidence: −2·ln of the marginal likelihood; NaN without a prior.
         score: The criterion that was tuned, on the same scale.
         precision: Computes the prior as the matrix of a penalty, and its mean.
+        tails: The effective number of parameters in the last quarter of each polynomial.
         colour: The order of the filter that whitened the noise.
     """
 
@@ -103,6 +104,7 @@ class Estimate:
     precision: Callable[[], tuple[Array, Array]] | None = None
     priors: tuple[str, ...] = ()
     hyperparameters: tuple[dict[str, float], ...] = ()
+    tails: tuple[float, ...] = ()
     colour: int = 0
     converged: bool = True
     iterations: int = 0

@@ -37,8 +37,8 @@ class Posterior:
         self.z = self.solve(whitened.moment)
         self.least = ROUNDING * projected.energy + 1e-100
         misfit = whitened.energy - float(whitened.moment @ self.z)
-        self.valid = not failed and misfit > -self.least
-        self.misfit = max(misfit, 0.0) + self.least
+        self.valid = not failed and misfit > -1e3 * self.least
+        self.misfit = abs(misfit) + self.least
 
     def solve(self, b: Array) -> Array:
         """M⁻¹b."""
@@ -56,10 +56,15 @@ class Posterior:
         matrix.flat[:: len(matrix) + 1] += 1
         return matrix
 
+    @cached_property
+    def shares(self) -> Array:
+        """The diagonal of ``influence``."""
+        return 1 - np.einsum("ij,ij->i", self.inverse_root, self.inverse_root)
+
     @property
     def dof(self) -> float:
         """The effective number of parameters."""
-        return len(self.z) - float(np.einsum("ij,ij", self.inverse_root, self.inverse_root))
+        return float(self.shares.sum())
 
     @property
     def loss(self) -> float:
@@ -85,7 +90,8 @@ class Evidence:
     def slope(self) -> tuple[Array, Array]:
         """The gradient, and the average of the observed and the expected Hessian."""
         fit = self.posterior
-        traces, stretches, shifts = fit.root.slopes(fit.influence, fit.z)
+        weight = fit.influence if fit.root.dense else fit.shares
+        traces, stretches, shifts = fit.root.slopes(weight, fit.z)
         self.pushes = stretches + shifts
         pushes, variance = stretches + math.sqrt(2) * shifts, fit.misfit / fit.rows
         along = fit.z @ pushes

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regsysid._types import Array
 from regsysid.regression.bands import error_factor
 from regsysid.regression.engine import Block, Layout, Tuned, tune
 from regsysid.regression.equation import Centred, Equation, Estimate
@@ -16,7 +15,7 @@ from regsysid.regression.start import Head, Start
 
 COLOUR_ORDER = 4
 """The highest order of the autoregression that describes the noise of a FIR model."""
-_COLOUR_ROUNDS = 2
+_COLOUR_ROUNDS = 3
 _MOST_ROUNDS = 12
 _SETTLED = 2.5
 """The rounds end when the ratio of signal to noise changes by less than this factor."""
@@ -66,6 +65,7 @@ def regularize(
         precision=lambda: (tuned.precision(), tuned.mean),
         priors=tuple(prior.name for prior in tuned.priors),
         hyperparameters=tuple(map(values, tuned.priors)),
+        tails=tuned.tails,
         colour=len(taps) - 1,
         converged=tuned.converged,
         iterations=tuned.iterations,
@@ -101,28 +101,43 @@ def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
     """Generalized least squares, if a FIR model's residuals are coloured.
 
     The evidence for white noise mistakes slow noise for response. The first fit therefore hides
-    some of the colour, and the filter is estimated again from the second.
+    some of the colour, and the filter is estimated again until its gain at rest settles.
     """
     fit, (equation, start, *_) = white, white
     sums = equation.sums
     if sums.extra and all(block.signal >= sums.outputs for block in equation.lags):
         for _ in range(_COLOUR_ROUNDS):
-            if len(taps := _whitening_filter(white, fit.tuned.theta)) == 1:
+            taps = _whitening_filter(white, fit)
+            if len(taps) == 1 or (fit is not white and _alike(taps, fit.equation.taps)):
                 break
             filtered = Equation(sums, equation.output, equation.lags, taps)
             fit = _refine(filtered, layout, start, fit.tuned)
     return fit
 
 
-def _whitening_filter(white: _Fit, theta: Array) -> list[float]:
-    """The autoregression of the residuals, of the order that BIC picks."""
+def _alike(taps: Sequence[float], others: Sequence[float]) -> bool:
+    return len(taps) == len(others) and math.isclose(sum(taps), sum(others), rel_tol=0.05)
+
+
+def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:
+    """The autoregression of the noise, of the order that BIC picks.
+
+    Once there is a filter, the noise that the fit has absorbed is added back to its residuals, as
+    in a step of expectation maximization.
+    """
     equation, sums, moments = white.equation, white.equation.sums, white.centred.moments
-    lags, error = np.arange(sums.extra + 1), np.append(-theta, 1.0)
+    lags, error = np.arange(sums.extra + 1), np.append(-fit.tuned.theta, 1.0)
     residuals = np.zeros((sums.width, len(lags)))
     residuals[equation.columns[:, None] + lags, lags] = error[:, None]
     residuals[-1] = -white.centred.means @ error
     first = np.concatenate([white.head.matrix @ residuals[:, 0], np.zeros(len(lags))])
-    products = residuals.T @ sums.body(equation.output).sum(axis=0) @ residuals
+    body = sums.body(equation.output).sum(axis=0)
+    products = residuals.T @ body @ residuals
+    if fit is not white:
+        factor = fit.tuned.factor(hyperparameters=False)
+        covariance, columns = factor @ factor.T, equation.columns[:-1]
+        shifted = [body[columns + lag] for lag in lags]
+        products += [[np.vdot(covariance, rows[:, columns + k]) for k in lags] for rows in shifted]
     products += np.correlate(first, first[: -sums.extra])[np.abs(lags - lags[:, None])]
     products[lags, lags] += 1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
     filters = [[1.0]]

@@ -21,7 +21,7 @@ _LEAST_LOG_VARIANCE = -100.0
 """Smaller variances change nothing, and their products would be slow subnormal numbers."""
 _JITTER = 1e-11
 """Added to a unit diagonal, so that a singular covariance has a Cholesky factor."""
-_ROUNDING = 1e-14
+_ROUNDING = 3e-14
 """Added to the diagonal of ΦᵀΦ, so that its rounding never makes it indefinite."""
 _DIFFERENCE = 1e-5
 
@@ -130,14 +130,14 @@ class Root:
         return product
 
     def slopes(self, weight: Array, z: Array) -> Slopes:
-        """The slopes, with traces against the symmetric matrix ``weight``."""
+        """The slopes, with traces against a symmetric matrix, or its diagonal if L is diagonal."""
         count = len(self.layout.space)
         slopes = Slopes(np.zeros(count), np.zeros((len(z), count)), np.zeros((len(z), count)))
         for part, at, x in zip(
             self.parts, self.layout.places, self.layout.coordinates, strict=True
         ):
             if x.stop > x.start:
-                found = part.slopes(weight[at, at], z[at])
+                found = part.slopes(weight[(at,) * weight.ndim], z[at])
                 slopes.traces[x], slopes.stretches[at, x], slopes.shifts[at, x] = found
         return slopes
 
@@ -159,7 +159,8 @@ class _Diagonal:
     def slopes(self, weight: Array, z: Array) -> tuple[Array, Array, float]:
         known = self.prior.log_slopes(self.size)
         diagonals = np.array([known[name] for name in self.names])
-        return diagonals @ weight.diagonal(), (diagonals * z).T, 0.0
+        traces = diagonals @ (weight.diagonal() if weight.ndim == 2 else weight)
+        return traces, (diagonals * z).T, 0.0
 
     def whitener(self) -> Array:
         """(TL)⁻¹, where T is upper triangular."""

@@ -7,6 +7,8 @@ from regsysid.regression.arx import ArxFit
 
 _INTEGRATOR = 1e-7
 """A pole no further than this outside the unit circle is on it."""
+_QUIET = 1e-9
+"""Deviations are counted as if the noise had at least this variance, for less may be rounding."""
 _MOST_STEPS = 30
 
 
@@ -25,6 +27,7 @@ def stabilized(fit: ArxFit, reach: float) -> ArxFit | None:
     in_a = fit.entries < fit.system.a.size
     a, entries, factor = fit.system.a.copy(), fit.entries[in_a], fit.factor[in_a]
     moved = np.zeros(factor.shape[1])
+    reach *= max(_QUIET / fit.noise.diagonal().min(), 1) ** 0.5
     for _ in range(_MOST_STEPS):
         poles, slopes = _unstable_poles(a)
         if not len(poles):

@@ -50,10 +50,9 @@ def gross_samples(signals: Array) -> Mask:
     return gross
 
 
-def wild_samples(signals: Array, missing: Mask, delays: Ints, bounds: Ints) -> Mask:
+def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mask:
     """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time."""
-    holes = np.zeros(signals.shape, bool)
-    holes[0] = missing
+    holes, missing = holes.copy(), holes[0]
     # A delay that rests on one move of the input may be that of a wild sample.
     lags = {j: int(k) * (len(_moves(signals[j])) > 1) for j, k in enumerate(delays, 1)}
     floor, measured, signals = max(_resolution(signals[0]) / 2, 1e-6), signals[0], signals.copy()

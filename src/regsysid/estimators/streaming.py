@@ -1,0 +1,100 @@
+"""A long record, prepared a piece at a time, so that memory doesn't grow with its length.
+
+The pieces don't depend on how the samples are stored, so arrays, Dask and Parquet give one result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from regsysid._progress import track
+from regsysid._types import Array, Ints
+from regsysid.data.data import Data
+from regsysid.data.record import Record
+from regsysid.data.signals import interpolate_missing
+from regsysid.estimators.preparation import Faults, check_usable, mended, prepare, stacked, weights
+from regsysid.regression.sums import Stretch
+
+PIECE = 2**18 - 1
+"""Samples that are screened and summed at a time."""
+_LONG = 4
+"""The pieces past which a record is streamed."""
+
+Runs = list[tuple[Array, Array]]
+
+
+def is_long(data: Data) -> bool:
+    """Whether a record is to be streamed."""
+    return isinstance(data, Data) and len(data) > _LONG * PIECE
+
+
+class Stream:
+    """A source of stretches for ``LagSums``. Each call is one pass over the record.
+
+    Attributes:
+        sample: The pieces in which each signal varies most. They set the units and the delays.
+    """
+
+    def __init__(self, data: Data, offset: bool, outliers: str) -> None:
+        check_usable(data, outliers)
+        self.data, self.outliers = data, outliers
+        self.sample = prepare(data.with_arrays(_liveliest(data)), offset, outliers)
+
+    def __call__(self) -> Iterator[Stretch]:
+        self.faults = Faults(np.zeros(len(self.data.inputs + self.data.outputs), np.int64))
+        for count, (first, runs) in enumerate(_pieces(self.data, "Summing")):
+            piece, faults = mended(runs, self._scaled, self.outliers)
+            self.faults.add(faults, count * PIECE)
+            for number, rows in enumerate(piece.experiments, first):
+                yield Stretch(number, piece.u[rows], piece.y[rows], piece.weight[rows])
+
+    def record(self) -> Record:
+        """The sample, with what the last pass found in the whole record."""
+        return self.faults.noted(self.sample, self.data)
+
+    def _scaled(self, u: Array, y: Array, bounds: Ints) -> Record:
+        units = self.sample.scaling
+        u, scaled = (
+            _in_units(u, units.u_mean, units.u_scale),
+            _in_units(y, units.y_mean, units.y_scale),
+        )
+        return replace(self.sample, u=u, y=scaled, weight=weights(y), bounds=bounds)
+
+
+def _in_units(x: Array, mean: Array, scale: Array) -> Array:
+    x = x - mean
+    x *= 1 / scale
+    return np.nan_to_num(interpolate_missing(x)) if np.isnan(x).any() else x
+
+
+def _pieces(data: Data, task: str) -> Iterator[tuple[int, Runs]]:
+    """The number of each piece's first experiment, and its part of each experiment."""
+    chunks, (number, u, y) = data.chunks(), (0, np.empty(0), np.empty(0))
+    for start in track(range(0, len(data), PIECE), task):
+        parts: dict[int, Runs] = {}
+        room = min(PIECE, len(data) - start)
+        while room:
+            if not len(u):
+                number, u, y = next(chunks)
+            taken = min(room, len(u))
+            parts.setdefault(number, []).append((u[:taken], y[:taken]))
+            u, y, room = u[taken:], y[taken:], room - taken
+        yield min(parts), [stacked(runs) for runs in parts.values()]
+
+
+def _liveliest(data: Data) -> Runs:
+    """The pieces in which the inputs vary most, and those in which the outputs are measured."""
+    inputs = len(data.inputs)
+    best: dict[int, tuple[float, int, Runs]] = {}
+    for number, (_, runs) in enumerate(_pieces(data, "Scanning")):
+        x = np.hstack([np.concatenate([run[k][::61] for run in runs]) for k in (0, 1)])
+        known = ~np.isnan(x)
+        x = np.where(known, x, np.nansum(x, axis=0) / np.maximum(known.sum(axis=0), 1))
+        merits = [*(len(x) * x[:, :inputs].var(axis=0)), *known[:, inputs:].sum(axis=0)]
+        for signal, merit in enumerate(merits):
+            # A piece must be clearly better, so that an even record needs only its first.
+            if signal not in best or merit > 2 * best[signal][0]:
+                best[signal] = merit, number, runs
+    chosen = {number: runs for _, number, runs in best.values()}
+    return [run for number in sorted(chosen) for run in chosen[number]]
