@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot
 
-from regsysid._charts import Chart, Panel, Series
+from regsysid._charts import COLOURS, GREY, Chart, Panel, Series
 from regsysid._errors import RegsysidError
 from regsysid._text import printable
 
@@ -37,13 +37,15 @@ def draw(chart: Chart, axes: Any = None) -> Any:
 
 
 def _draw_panel(panel: Panel, axes: Any) -> None:
-    # On axes that already hold a plot, go on with their colours and keep what they show.
-    shared = axes.has_data()
-    limits = (*panel.y_range, *(axes.get_ylim() if shared else ()))
+    # On axes that already hold a plot, go on to the next colours and keep what they show.
+    taken = len({line.get_color() for line in axes.lines} - {GREY})
+    limits = (*panel.y_range, *(axes.get_ylim() if axes.has_data() else ()))
     axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
     axes.set_ylim(min(limits), max(limits))
     for series, colour in zip(panel.series, panel.colours, strict=True):
-        chosen = None if shared and not series.measured else colour
+        chosen = (
+            colour if series.measured else COLOURS[(COLOURS.index(colour) + taken) % len(COLOURS)]
+        )
         _draw_series(series.thinned(_COLUMNS), chosen, axes)
     axes.set_title(printable(panel.title), parse_math=False, fontsize="medium")
     axes.set_xlabel(printable(panel.x_label), parse_math=False)
@@ -58,7 +60,7 @@ def _draw_panel(panel: Panel, axes: Any) -> None:
     axes.grid(alpha=0.25)
 
 
-def _draw_series(series: Series, colour: str | None, axes: Any) -> None:
+def _draw_series(series: Series, colour: str, axes: Any) -> None:
     styles: dict[str, dict[str, Any]] = {
         "line": {"linewidth": 1.0 if series.measured else 1.5},
         "dashed": {"linewidth": 1.2, "linestyle": "--"},

@@ -1,5 +1,6 @@
 """One function over many tasks, on local workers or on a Dask cluster."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -21,6 +22,11 @@ class Outcome(Generic[Value]):
     index: int
     value: Value | None = None
     error: str | None = None
+
+
+def collect_seldom() -> None:
+    """For a process of our own, whose start would spend a fifth of its time on finding garbage."""
+    gc.set_threshold(100_000)
 
 
 def map_tasks(
@@ -97,7 +103,8 @@ def _dispatch(calls: list[_Call], workers: int, backend: Callable[[], Any]) -> _
 def _on_processes(calls: list[_Call], jobs: int) -> _Outcomes:
     from joblib.parallel import LokyBackend
 
-    return _dispatch(calls, jobs, lambda: LokyBackend(nesting_level=0, inner_max_num_threads=1))
+    options = {"nesting_level": 0, "inner_max_num_threads": 1, "initializer": collect_seldom}
+    return _dispatch(calls, jobs, lambda: LokyBackend(**options))
 
 
 def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:

@@ -3,6 +3,8 @@ import errno
 import io
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -186,3 +188,14 @@ def test_long_work_shows_progress(command, monkeypatch, terminal):
     run = command(FIT + ARX + "--json")
     assert json.loads(run.out)["validated"]
     assert terminal or "Fitting" in run.err
+
+
+def test_the_process_ends_with_the_commands_status():
+    run = subprocess.run([sys.executable, "-m", "regsysid", "fit"], capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "FILE" in run.stderr
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, regsysid; assert not {'numpy', 'scipy', 'polars'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -87,3 +87,10 @@ def test_poles_and_zeros_are_drawn_where_they_are():
     np.testing.assert_allclose(np.abs(poles), 0.6)
     np.testing.assert_allclose(zeros, [[-0.5, 0]], atol=1e-9)
     pyplot.close(figure)
+
+
+def test_a_second_plot_on_the_same_axes_takes_another_colour():
+    first, second = (model_of(random_system("bj", 1, 1, seed)).step(30) for seed in (0, 1))
+    figure = second.plot(first.plot().axes)
+    assert len({line.get_color() for line in figure.axes[0].lines}) == 2
+    pyplot.close(figure)
