@@ -70,7 +70,7 @@ class Noisy:
     """A kernel, and the variance of the white noise on its values."""
 
     kernel: Kernel
-    noise: float = hyper(1e-10, 4.0, starts=(0.025,), spread=1.0)
+    noise: float = hyper(1e-10, 4.0, starts=(0.04,), spread=1.5)
 
 
 class TunedKernel(NamedTuple):
