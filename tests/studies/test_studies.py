@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -62,3 +64,18 @@ def test_s3i_assessment():
 def test_five_decibels_follow_from_the_variance_of_equation_27():
     variance = systems.equation_27(np.random.default_rng(0).normal(size=10**6)).var()
     assert 10 * np.log10(variance / nonlinear.NOISES["SNR 5 dB"]) == pytest.approx(5, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::regsysid.FitWarning")
+@pytest.mark.parametrize(("graph", "power"), [("full", 2), ("dynamic", 1)])
+def test_grid_search_picks_the_best_of_the_fitted_models(graph, power):
+    case = nonlinear.paper_case(np.random.default_rng(0), 0.2)
+    grid, judge = nonlinear.Grid((3, 9), (0.4, 1.5), (0.01, 1), (0.01, 0.3)), case.test[:200]
+
+    def miss(options):
+        estimate = nonlinear.proposed(case, 7, **options).simulate(judge.u)
+        return np.sum(np.abs(estimate - judge.y)[7:] ** power)
+
+    fixed = {"graph": graph, "alpha": 1}
+    tried = [fixed | dict(zip(grid._fields, point, strict=True)) for point in product(*grid)]
+    assert nonlinear.best_on_grid(case, judge, graph, power, grid) == min(tried, key=miss)

@@ -15,7 +15,7 @@ from regsysid.studies.trials import Trial, generator
 
 _X, _FINE = np.linspace(-1.5, 1.5, 16), np.linspace(-1.5, 1.5, 600)
 _ADDED, _EDGE_WIDTH = 150, 0.01
-_WIDTHS = 0.05, 1.0
+_WIDTHS = 0.05, 0.25, 1.0
 
 
 class Figure(NamedTuple):

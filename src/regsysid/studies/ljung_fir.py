@@ -52,6 +52,11 @@ class Case:
         error = np.sum((estimate - TRUTH) ** 2)
         return {"fit": summaries.fit(TRUTH, estimate), "error²": error, "estimate": estimate}
 
+    def by_oracle(self) -> dict[str, Any]:
+        """Least squares with the number of coefficients, up to 25, that fits the truth best."""
+        fits = (self.measure(nb, None) | {"nb": nb} for nb in range(1, 26))
+        return max(fits, key=lambda figures: figures["fit"])
+
     def mse(self, covariance: Array, truth: Array = TRUTH) -> float:
         """The trace of the slides' MSE matrix under the prior Π."""
         regressors = toeplitz(self.data.u[LAGS - 1 :], self.data.u[LAGS - 1 :: -1])
@@ -69,6 +74,7 @@ def trials(seed: int, run: int) -> Iterator[Trial]:
     case = Case(seed, run)
     for name, method in _METHODS.items():
         yield Trial(_SETTING, name, partial(case.measure, *method))
+    yield Trial(_SETTING, "LS, oracle's nb", case.by_oracle)
     for (name, shape), weight in product(_SHAPES.items(), _WEIGHTS):
         penalty = rs.Penalty(weight, np.linalg.inv(shape))
         yield Trial(name, f"λ = {weight:g}", partial(case.measure, LAGS, penalty))
@@ -100,7 +106,7 @@ def present(measured: Measurements) -> Presentation:
     ]
     tables = {
         "Fit of the impulse response, in percent": summaries.spread(
-            measured.within(_SETTING), "fit"
+            measured.within(_SETTING), "fit", ["nb"]
         ),
         "Errors of the impulse response": Table(
             ["Method", *parts], [*errors, ["The bound, at Π = θ₀θ₀ᵀ", None, None, bound]]
@@ -149,8 +155,9 @@ STUDY = Study(
     white noise through a second-order Butterworth filter at a quarter of the Nyquist frequency.
     All runs share that input, and draw their own noise.
 
-    Least squares with 13 and 50 coefficients is compared with ridge and TC on 50. Two fixed
-    penalties are then swept, to hold the slides' MSE formula against the runs.
+    Least squares with 13 and 50 coefficients, and with the number that an oracle picks, is compared
+    with ridge and TC on 50. Two fixed penalties are then swept, to hold the slides' MSE formula
+    against the runs.
     """,
     500,
     trials,

@@ -1,12 +1,14 @@
 """What the studies of S³I share: their records, their score, and the methods of the paper."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.spatial.distance import cdist
 
 import regsysid as rs
 from regsysid._types import Array
@@ -24,6 +26,15 @@ VALIDATION = 10
 
 Method = Callable[["Case"], Any]
 """Fits a model."""
+
+
+class Grid(NamedTuple):
+    """Values to try for four of S³I's hyperparameters."""
+
+    width: Sequence[float]
+    edge_width: Sequence[float]
+    manifold: Sequence[float]
+    tikhonov: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -78,30 +89,38 @@ def proposed(case: Case, order: int | range, offset: bool = False, **options: An
     return rs.s3i(case.train, order, seed=case.seed, offset=offset, **options)
 
 
-def on_grid(
-    case: Case, grid: Mapping[str, Sequence[Any]], miss: Callable[[Any], float]
-) -> dict[str, Any]:
-    """The options of S³I, among a grid's, whose model at the true order misses least."""
-    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+def best_on_grid(case: Case, judge: rs.Data, graph: str, power: int, grid: Grid) -> dict[str, Any]:
+    """The options of S³I at the true order and α = 1 with the least Σ|error|^power on ``judge``.
+
+    One fit gives the points and their graph. Equation 18 is then solved at each point of the grid.
+    """
+    options = {"graph": graph, "alpha": 1}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rs.FitWarning)
-        return min(points, key=lambda point: miss(proposed(case, TRUE_ORDER, **point)))
+        shown = proposed(case, TRUE_ORDER, **options, **dict.fromkeys(Grid._fields, 1)).manifold
+    unit, measured = np.sqrt(np.mean(case.train.u**2)), (shown.sequences == 0)[:, None]
+    points, x = shown.points / unit, sliding_window_view(judge.u[:-1], TRUE_ORDER)[:, ::-1] / unit
+    among, across = (cdist(each, points, "sqeuclidean") for each in (points, x))
+    y = np.r_[case.train.y[TRUE_ORDER:], np.zeros(len(shown.added))]
+    ridges, misses = np.multiply.outer(grid.tikhonov, np.eye(len(y))), []
+    laplacians = [replace(shown, weights=shown.weights**e**-2).laplacian for e in grid.edge_width]
+    for width in grid.width:
+        kernel = np.exp(-among / width**2)
+        terms = np.array(
+            [weight * (each @ kernel) for each in laplacians for weight in grid.manifold]
+        )
+        solutions = np.linalg.solve(measured * kernel + terms[:, None] + ridges, y)
+        errors = solutions @ np.exp(-across.T / width**2) - judge.y[TRUE_ORDER:]
+        misses.append(np.sum(np.abs(errors) ** power, axis=-1))
+    best = list(product(*grid))[np.argmin(misses)]
+    return options | dict(zip(Grid._fields, best, strict=True))
 
 
 def belkin(case: Case) -> Any:
     """The full graph at the true order, tuned by a grid search on the last ten samples."""
-    train = case.train
-    grid: dict[str, Sequence[Any]] = {
-        "graph": ["full"],
-        "alpha": [1],
-        "width": [3, 7, 16],
-        "tikhonov": [1e-3, 1e-2, 1e-1, 1],
-        "edge_width": [0.5, 1.5],
-        "manifold": [1e-3, 1e-1],
-    }
-
-    def miss(model: Any) -> float:
-        return float(np.sum((free_run(model, train.u) - train.y)[-VALIDATION:] ** 2))
-
-    best = on_grid(Case(train[:-VALIDATION], case.test, case.seed), grid, miss)
-    return proposed(case, TRUE_ORDER, **best)
+    grid = Grid((2, 4, 8, 16), (0.3, 0.8, 2), (1e-4, 1e-2, 1), (1e-3, 1e-2, 1e-1, 1))
+    early, late = (
+        replace(case, train=case.train[:-VALIDATION]),
+        case.train[-VALIDATION - TRUE_ORDER :],
+    )
+    return proposed(case, TRUE_ORDER, **best_on_grid(early, late, "full", 2, grid))

@@ -51,7 +51,7 @@ STUDY = Study(
 
     Tikhonov regression has the Gaussian kernel, and reference 22 a fading sum of Gaussian kernels
     on windows of lags; both are tuned by evidence. Reference 4 has the full graph and the true
-    order, and is tuned over a grid of 48 points on the last 10 samples. S³I has three copies, and
+    order, and is tuned over a grid of 144 points on the last 10 samples. S³I has three copies, and
     is tuned by GCV. These four have no offset, as in the paper. rs.narx has its defaults. All but
     reference 4 search the orders 1 to 10.
     """,

@@ -55,10 +55,10 @@ def present(measured: Measurements) -> Presentation:
 
 
 def _sampling(seed: int) -> Chart:
-    points = _regressors(seed, 0, _WINDOWS[0])
+    points = _regressors(seed, 0, _WINDOWS[-1])
     variances, directions = np.linalg.eigh(np.cov(points.T))
     axis = points.mean(axis=0) + np.outer([-2.5, 2.5], directions[:, -1]) * np.sqrt(variances[-1])
-    series = [Series(*points.T, "Regressors", "rings"), Series(*axis.T, "First component")]
+    series = [Series(*points.T, "Regressors", "points"), Series(*axis.T, "First component")]
     caption = (
         f"The first principal component explains {_share(points)['share']:.1f} % of the variance. "
         "The paper has 91 %, and the limit is (1 + 0.8)/2 = 90 %."
@@ -80,7 +80,7 @@ def _copies(seed: int) -> Chart:
     panel = _smoothed(seed, 6, 10).manifold.chart().rows[0][0]
     points = [series for series in panel.series if series.style in ("rings", "crosses")]
     caption = "m = 2, p = 10 and α = 1: the regions of two parents never mix."
-    panel = replace(panel, series=points, title="")
+    panel = replace(panel, series=points, title="", square=True)
     return Chart("Figure 2: the added regressors", [[panel]], caption)
 
 
@@ -95,7 +95,8 @@ def _graph(seed: int) -> Chart:
         f"m = 2, p = 3 and three parents: {np.sum(~manifold.temporal)} spatial edges and "
         f"{np.sum(manifold.temporal)} temporal ones."
     )
-    return Chart("Figure 3: the graph", [[replace(manifold.chart().rows[0][0], title="")]], caption)
+    panel = replace(manifold.chart().rows[0][0], title="", square=True)
+    return Chart("Figure 3: the graph", [[panel]], caption)
 
 
 def _in_time(seed: int) -> Chart:
@@ -136,7 +137,7 @@ STUDY = Study(
 
     The figures show the first run. The tables repeat their measurements over all runs.
     """,
-    100,
+    50,
     trials,
     present,
 )

@@ -1,7 +1,6 @@
 """The plausible readings of the experiment behind figure 9 of Formentin et al."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -44,15 +43,8 @@ def _on_own_samples(case: Case, method: str, score: str) -> Any:
 
 def _oracle(case: Case, manifolds: Sequence[float], edge_widths: Sequence[float]) -> Any:
     """Tuned on the first 1,000 samples of the test record, which no user can do."""
-    peek = replace(case, test=case.test[:1000])
-    grid: dict[str, Sequence[float]] = {
-        "alpha": [1],
-        "width": [3, 5, 9, 16],
-        "tikhonov": [3e-3, 2e-2, 1e-1, 0.6],
-        "edge_width": edge_widths,
-        "manifold": manifolds,
-    }
-    best = nonlinear.on_grid(case, grid, lambda m: peek.nmae(nonlinear.free_run(m, peek.test.u)))
+    grid = nonlinear.Grid((2, 3, 5, 9, 16), edge_widths, manifolds, (3e-3, 0.02, 0.06, 0.2, 0.6))
+    best = nonlinear.best_on_grid(case, case.test[:1000], "dynamic", 1, grid)
     return proposed(case, TRUE_ORDER, **best)
 
 
@@ -66,7 +58,7 @@ _VARIANTS: dict[str, dict[str, Method]] = {
         "S³I, linked": partial(_given, graph="linked"),
         "S³I, λ_T = 0.1": partial(_given, tikhonov=0.1),
         "Tikhonov, oracle": partial(_oracle, manifolds=[0], edge_widths=[1]),
-        "S³I, oracle": partial(_oracle, manifolds=[0, 0.03, 1], edge_widths=[0.4, 1.2]),
+        "S³I, oracle": partial(_oracle, manifolds=[0, 0.03, 1, 30], edge_widths=[0.4, 1.2]),
     },
     "order searched": {
         "Tikhonov, own samples": partial(_on_own_samples, method="Tikhonov", score="evidence"),
