@@ -214,3 +214,9 @@ def test_bad_options_are_refused(options, message):
 def test_record_past_the_limit_is_refused_at_once():
     with pytest.raises(rs.EstimationError, match=r"rs\.narx"):
         rs.s3i(record(20_000))
+
+
+def test_longer_record_tunes_the_manifold_term_on_a_shortlist_of_orders():
+    model = rs.s3i(record(70), range(1, 7), copies=1)
+    assert len(model.report.candidates) == search.SHORTLIST
+    assert model.report.orders["order"] == 2
