@@ -82,8 +82,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "unlabelled": {"copies": 0, "unlabeled": _UNLABELED},
     **{name: {"graph": name} for name in ("spatial", "linked", "nearest", "full", "auto")},
 }
-_TUNINGS = {"GCV": "gcv", "leave-one-out": "cv", "evidence": "evidence"}
-_OPTION_SETTINGS = [f"Options, by {name}" for name in _TUNINGS]
+_TUNINGS = {
+    "Options, by GCV": ("gcv", list(OPTIONS)),
+    "Options, by evidence": ("evidence", list(OPTIONS)),
+    "Options, by leave-one-out": ("cv", list(OPTIONS)[:2]),
+}
 
 
 def trials(seed: int, run: int) -> Iterator[Trial]:
@@ -95,9 +98,9 @@ def trials(seed: int, run: int) -> Iterator[Trial]:
         yield from (case.trial(setting, *method) for method in experiment.methods().items())
     coloured = replace(base, pole=0.8)
     case = coloured.case(generator(seed, run))
-    for setting, tuning in zip(_OPTION_SETTINGS, _TUNINGS.values(), strict=True):
-        for name, options in OPTIONS.items():
-            yield case.trial(setting, name, partial(coloured.s3i, tuning=tuning, **options))
+    for setting, (tuning, names) in _TUNINGS.items():
+        for name in names:
+            yield case.trial(setting, name, partial(coloured.s3i, tuning=tuning, **OPTIONS[name]))
 
 
 def present(measured: Measurements) -> Presentation:
@@ -105,9 +108,12 @@ def present(measured: Measurements) -> Presentation:
     settings, differences = [*SYSTEMS, *RECORDS], partial(summaries.differences, measured, "NMAE")
     term = [(s, "S³I" + by, "λ_M = 0" + by) for by in ("", ", evidence") for s in settings]
     default = [(s, "S³I, evidence", "rs.narx") for s in settings]
-    options = [(s, name, "λ_M = 0") for s in _OPTION_SETTINGS for name in list(OPTIONS)[1:]]
+    options = [(s, name, "λ_M = 0") for s, (_, names) in _TUNINGS.items() for name in names[1:]]
     tables = {
         "What the manifold term adds to the NMAE": differences(term),
+        "S³I by evidence, less S³I by GCV": differences(
+            (s, "S³I, evidence", "S³I") for s in settings
+        ),
         "S³I by evidence, less rs.narx": differences(default),
         "What the manifold term adds under each option": differences(options),
         "NMAE on the noise-free test record": summaries.spread(measured, "NMAE", ["dof"]),
@@ -118,7 +124,7 @@ def present(measured: Measurements) -> Presentation:
         name: Chart(title, _in_pairs([_panel(measured, each) for each in shown]), caption)
         for name, (title, shown) in grids.items()
     }
-    rows = [[summaries.method_boxes(measured, setting, "NMAE")] for setting in _OPTION_SETTINGS]
+    rows = [[summaries.method_boxes(measured, setting, "NMAE")] for setting in list(_TUNINGS)[:2]]
     return Presentation(tables, charts | {"options": Chart("S³I's options", rows, caption)})
 
 
@@ -139,8 +145,8 @@ STUDY = Study(
     and take the six systems in turn. λ_M = 0 is S³I without its manifold term: Tikhonov regression
     under the same search.
 
-    The options are tried under three tunings with a coloured input (pole 0.8), whose regressors lie
-    near a manifold. "unlabelled" has 150 samples of a further such input in place of the copies.
+    The options are tried with a coloured input (pole 0.8), whose regressors lie near a manifold.
+    "unlabelled" has 150 samples of a further such input in place of the copies.
     """,
     120,
     trials,
