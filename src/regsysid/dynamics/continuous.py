@@ -33,7 +33,8 @@ class Continuous:
         """The system whose samples a discrete plant gives, with its poles below Nyquist."""
         check_choice("hold", hold, HOLDS)
         return cls(
-            *unsample(Matrices(plant.A, plant.B, plant.C, plant.D), dt, hold), plant.lags * dt
+            *unsample(Matrices(plant.A, plant.B, plant.C, plant.D), dt, hold),
+            dt * plant.lags.astype(float),
         )
 
     @property
@@ -43,9 +44,9 @@ class Continuous:
 
     def frequency(self, w: Any) -> Complex:
         """G(jω) with its dead times, at frequencies in rad/s: (frequencies, outputs, inputs)."""
-        s = 1j * np.ravel(w)[:, None, None]
+        s: Complex = 1j * np.ravel(w)[:, None, None]
         states = np.linalg.solve(s * np.eye(len(self.A)) - self.A, self.B[None])
-        return (self.C @ states + self.D) * np.exp(-s * self.delays)
+        return np.asarray((self.C @ states + self.D) * np.exp(-s * self.delays), complex)
 
     def polynomials(self) -> tuple[Array, Array]:
         """The numerators, (outputs, inputs, n + 1), and their denominator, in falling powers of s.
@@ -73,7 +74,7 @@ class Continuous:
         return StateSpace.of(each[0].A, B, self.C, D, lags=lags)
 
     def to_control(self, pade: int = 5) -> Any:
-        """A python-control ``StateSpace``, with each dead time as a Padé approximant of that order."""
+        """A python-control ``StateSpace``, with Padé approximants of that order for dead times."""
         control = python_control()
         delays = [control.ss(control.tf(*control.pade(float(t), pade))) for t in self.delays]
         return control.ss(self.A, self.B, self.C, self.D) * control.append(*delays)

@@ -39,8 +39,8 @@ def prbs(
     clocks = -(-samples // hold)
     bits = max(int(clocks * channels).bit_length(), 2)
     sequence = max_len_seq(bits)[0]
-    starts = np.random.default_rng(seed).integers(len(sequence))
-    starts += np.arange(channels) * (len(sequence) // channels)
+    first = np.random.default_rng(seed).integers(len(sequence))
+    starts = first + np.arange(channels) * (len(sequence) // channels)
     chosen = sequence[(np.arange(samples)[:, None] // hold + starts) % len(sequence)]
     return squeeze(np.array(levels, dtype=float)[chosen])
 
@@ -82,8 +82,8 @@ def multisine(
         bins = bins[(bins >= low / spacing - 1e-9) & (bins <= high / spacing + 1e-9)]
     if len(bins) < channels:
         raise EstimationError(
-            f"The band holds {len(bins)} of the period's frequencies, which are {spacing:.3g} rad/s "
-            f"apart and below {spacing * samples / 2:.3g} rad/s. Widen it, or lengthen the period."
+            f"The band holds {len(bins)} of the period's frequencies, which are {spacing:.3g} "
+            f"rad/s apart, up to {spacing * samples / 2:.3g}. Widen it, or lengthen the period."
         )
     if lines is not None and lines * channels < len(bins):
         bins = _spread(bins, lines * channels)

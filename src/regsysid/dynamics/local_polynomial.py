@@ -35,7 +35,7 @@ class LocalPolynomials:
 
     def __init__(self, experiments: Sequence[Array], inputs: int) -> None:
         self._inputs = inputs
-        by_length: dict[int, list[Array]] = {}
+        by_length: dict[int, list[Complex]] = {}
         for signals in experiments:
             if len(signals) > 2 * TERMS + 2:
                 transform = np.fft.rfft(signals, axis=0, norm="ortho")
@@ -72,7 +72,7 @@ class LocalPolynomials:
         rows, count = np.concatenate(parts), TERMS * self._inputs
         # What the inputs don't excite gets a vast variance, from a faint ridge.
         ridge = 1e-7 * np.eye(count, rows.shape[1])
-        triangle = np.linalg.qr(np.vstack([rows, ridge]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([rows, ridge]), mode="r"))
         inverse = np.linalg.inv(triangle[:count, :count])[: self._inputs]
         left = np.sum(np.abs(triangle[count:, count:]) ** 2, axis=0) + 1e-30
         noise = left / max(len(rows) - count, 1)
@@ -91,7 +91,7 @@ class LocalPolynomials:
         distance = (np.arange(first, first + count) * spacing - frequency) / width
         powers = np.vander(distance, TERMS, increasing=True)
         u, y = np.split(transforms[:, first : first + count], [self._inputs], axis=2)
-        rows = np.concatenate([*(u * power[:, None] for power in powers.T), y], axis=2)
+        rows: Complex = np.concatenate([*(u * power[:, None] for power in powers.T), y], axis=2)
         for reflector, size in zip(*_reflectors(powers), strict=True):
             rows -= size * reflector[:, None] * (reflector @ rows)[:, None]
         return rows[:, TERMS:].reshape(-1, rows.shape[2])

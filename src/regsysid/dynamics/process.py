@@ -1,4 +1,4 @@
-"""Process models: K·(1 + Tz·s)·e^(−Td·s) / (s·(1 + Tp1·s)(1 + Tp2·s)(1 + Tp3·s)), or parts of it."""
+"""The structures of process models, and their state-space forms."""
 
 import re
 from collections.abc import Mapping
@@ -31,8 +31,8 @@ class ProcessCode:
             if found.order and (found.poles >= 2 or not found.underdamped):
                 return found
         raise EstimationError(
-            f"{code!r} is not a process model. Write P, the number of poles (1 to 3, or 0 beside an "
-            "integrator), then any of I (integrator), D (dead time), U (two of the poles may be "
+            f"{code!r} is not a process model. Write P, the number of poles (1 to 3, or 0 beside "
+            "an integrator), then any of I (integrator), D (dead time), U (two of the poles may be "
             'underdamped) and Z (zero), such as "P1D" or "P2DUZ".'
         )
 

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import expm, logm
+from scipy.linalg import expm, logm, solve
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
@@ -99,7 +99,6 @@ def unsample(system: Matrices, dt: float, hold: str = "zoh") -> Matrices:
         )
     A = logm(system.A).real / dt
     _, step, ramp = integrals(A, np.eye(len(A)), dt)
-    if hold == "zoh":
-        return Matrices(A, np.linalg.solve(step, system.B), system.C, system.D)
-    B = np.linalg.solve(step + system.A @ ramp - ramp, system.B)
+    ramp = ramp * (hold == "foh")
+    B = solve(step + system.A @ ramp - ramp, system.B)
     return Matrices(A, B, system.C, system.D - system.C @ ramp @ B)

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dtrtri
 
 from regsysid._errors import EstimationError
@@ -61,17 +61,19 @@ class Subspace:
         penalty = 2 * counts * ny / np.maximum(self._rows - counts - ny - 1, 1e-9)
         return int(np.argmin(np.linalg.slogdet(left[counts])[1] + penalty)) + 1
 
-    def onsets(self) -> Array:
-        """The χ² statistics of each input's first two lags in the ARX model: (2, inputs).
+    def onsets(self, most: int) -> Array:
+        """For the first lags of each input, the χ² of its ARX term if the earlier ones are zero.
 
-        Every input must be ``direct``.
+        The shape is (inputs, lags), from lag 0. Every input must be ``direct``.
         """
-        inputs, ny = self._inputs, len(self._outputs)
-        order = np.r_[:inputs, self._channels : (self.horizon + 1) * self._channels, self._outputs]
+        inputs, ny, end = self._inputs, len(self._outputs), (self.horizon + 1) * self._channels
+        order = np.concatenate([range(inputs), range(self._channels, end), self._outputs])
         inverse = dtrtri(self._root(order), lower=True)[0]
-        whitened, spread = inverse[-ny:, : 2 * inputs], inverse[:-ny, : 2 * inputs]
-        ratio = np.sum(whitened**2, axis=0) / np.sum(spread**2, axis=0)
-        return (self._rows - len(order)) * ratio.reshape(2, inputs)
+        firsts = np.maximum(np.arange(min(most, self.horizon + 1)) * self._channels - ny, 0)
+        columns = inverse.T[np.add.outer(range(inputs), firsts)]
+        spread, whitened = columns[..., :-ny], columns[..., -ny:]
+        steps = np.linalg.solve(np.linalg.cholesky(spread @ spread.transpose(0, 2, 1)), whitened)
+        return (self._rows - len(order)) * np.sum(steps**2, axis=2)
 
     def with_direct(self, direct: Mask) -> Self:
         """The same factorization, with other inputs that have a column of D."""
@@ -127,9 +129,9 @@ class Subspace:
         return now, from_past @ past, from_past @ np.vstack([now, past[:-channels]])
 
     def _root(self, order: Ints) -> Array:
-        return cholesky(self._gram[np.ix_(order, order)], lower=True, check_finite=False)
+        return np.linalg.cholesky(self._gram[order][:, order])
 
 
 def _regress(targets: Array, regressors: Array) -> Array:
     """M that minimizes ‖targets − M·regressors‖."""
-    return np.linalg.lstsq(regressors.T, targets.T)[0].T
+    return np.asarray(np.linalg.lstsq(regressors.T, targets.T)[0], float).T

@@ -80,7 +80,11 @@ def process(
         "warnings": _doubts(names, values, factor),
         "findings": {"feedback": True} if feedback else {},
     }
-    fields = {"parameter_names": names, "parameter_values": values, "parameter_factor": factor}
+    fields: dict[str, Any] = {
+        "parameter_names": names,
+        "parameter_values": values,
+        "parameter_factor": factor,
+    }
     return warned(
         model_of(result, "Process model", report, kind=ProcessModel, structure=str(code), **fields)
     )

@@ -1,7 +1,7 @@
 """Grey boxes: systems whose matrices a user's function builds from physical parameters."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +90,7 @@ class GreyFamily(Family):
 
     physics: Physics
     guess: Guess
+    bounds: tuple[Array, Array] = field(init=False)
     gain: str = "given"
     variances: tuple[int, ...] = ()
     anchor: Array | None = None
@@ -147,11 +148,11 @@ class GreyFamily(Family):
             return super().restraints(theta, system, errors, tangent)
         whitener = np.linalg.inv(np.linalg.cholesky(errors.noise))
         weight = np.sqrt(errors.counts.max() / 2)
-        own = np.isin(np.arange(len(theta)), self.variances)
+        own, anchor = np.isin(np.arange(len(theta)), self.variances), self.anchor
 
         def misfit(theta: Array) -> Array:
             try:
-                implied = self.physics.sampled(self.values(np.where(own, theta, self.anchor)))[1]
+                implied = self.physics.sampled(self.values(np.where(own, theta, anchor)))[1]
             except (ArithmeticError, ValueError):
                 return np.full(whitener.size, 1e3 * weight)
             values, vectors = np.linalg.eigh(whitener @ implied @ whitener.T)
@@ -181,7 +182,7 @@ def _numbers(name: str, value: Any) -> Array:
 
 
 def _shaped(name: str, value: Array, shape: tuple[int, int]) -> Array:
-    """A matrix; a 0 stands for zeros, and a vector for a row, a column or a covariance's diagonal."""
+    """A matrix. A 0 stands for zeros; a vector, for a row, a column or a variance's diagonal."""
     if value.ndim == 0 and (value == 0 or name in "QR"):
         return value * np.eye(*shape)
     if value.shape == shape[:1] and name in "QR":

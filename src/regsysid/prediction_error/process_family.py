@@ -1,6 +1,6 @@
 """Process models of one output, with one transfer function for each input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ class ProcessFamily(Family):
 
     record: Record
     code: ProcessCode
+    bounds: tuple[Array, Array] = field(init=False)
     disturbance: int = 0
     lags: Ints | None = None
 
@@ -44,17 +45,17 @@ class ProcessFamily(Family):
         edges += [(-_LARGEST_REFLECTION, _LARGEST_REFLECTION)] * 2 * self.disturbance
         low, high = np.array(edges, float).T
         if self.lags is not None:
-            low[self.delays], high[self.delays] = np.maximum(self.lags - 1 + 1e-8, 0), self.lags
+            delays = self.places("Td")
+            low[delays], high[delays] = np.maximum(self.lags - 1 + 1e-8, 0), self.lags
         self.bounds = low, high
 
     @cached_property
     def _names(self) -> list[str]:
         return self.code.names * self.record.u.shape[1]
 
-    @cached_property
-    def delays(self) -> Ints:
-        """The places of the dead times in θ."""
-        return np.flatnonzero([name == "Td" for name in self._names])
+    def places(self, name: str) -> Ints:
+        """Where each input's parameter of that name is in θ."""
+        return np.flatnonzero([name == other for other in self._names])
 
     def values(self, theta: Array) -> list[dict[str, float]]:
         """Each input's parameters by name."""
@@ -75,9 +76,9 @@ class ProcessFamily(Family):
         for k, name in enumerate(self._names):
             if name in ("Kp", "Tz", "Zeta"):
                 sizes[k] = max(sizes[k], 1)
-        sizes[self.delays] = 1
+        sizes[self.places("Td")] = 1
         sizes[len(self._names) :] = 1
-        return differences(lambda t: self._behind(t, lags).vector, theta, sizes, (-np.inf, np.inf))
+        return differences(lambda t: self._behind(t, lags).vector, theta, sizes)
 
     def _lags(self, theta: Array) -> Ints:
         return np.array([whole_lag(v.get("Td", 0.0)) for v in self.values(theta)], np.int64)

@@ -25,15 +25,15 @@ def fit_greybox(family: GreyFamily, initial: str = "auto", band: Prefilter | Non
     if Problem(plain, observer).run(guess):
         starts.append(minimize(plain, observer, guess, 30).theta)
 
-    fits = []
+    fits: list[Fit] = []
     for at_rest in sorted(INITIAL[initial]):
         errors = Innovations(record, 0, at_rest, band)
         thetas = [fits[0].theta] if fits else [_extended(family, start) for start in starts]
         usable = [theta for theta in thetas if Problem(errors, family).run(theta)]
         if not usable:
             raise EstimationError(
-                "The grey box diverges at the guess. Start from values that give a stable model, or "
-                'for an unstable plant use disturbance="estimate", without a focus.'
+                "The grey box diverges at the guess. Start from values that give a stable model, "
+                'or for an unstable plant use disturbance="estimate", without a focus.'
             )
         found = [minimize(errors, *family.recentred(theta)) for theta in usable]
         fits.append(min(found, key=lambda fit: round(np.log(fit.variance), 4)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regsysid._progress import track
-from regsysid._types import Array
+from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
 from regsysid.prediction_error.family import SETTLED, Fit, minimize
@@ -48,7 +48,7 @@ def fit_process(
         fit = _polished(errors, family, theta)
         fits.append(minimize(fit.errors, fit.family, family.ordered(fit.theta)))
     # A step that comes early looks like a first state, which then leaves the gain open.
-    sure = [fit for fit in fits if fit.errors.at_rest or _knows_gain(fit, fits[0])]
+    sure = [fit for fit in fits if fit.errors.at_rest or _knows_gain(family, fit, fits[0])]
     return likeliest(sure)
 
 
@@ -118,17 +118,17 @@ def _polished(errors: Innovations, family: ProcessFamily, theta: Array) -> Fit:
     """Search each whole sample of dead time near θ on its own, where the errors are smooth."""
     if not family.code.delay:
         return minimize(errors, family, theta)
-    lags = np.maximum(family.system(theta).lags, 1)
+    lags: Ints = np.maximum(family.system(theta).lags, 1)
     longest = int(np.diff(errors.record.bounds).max()) - 3
     if not errors.at_rest:  # The inputs before an experiment are unknown too.
         errors = Innovations(errors.record, min(int(lags.max()) + 1, longest), False, errors.band)
 
-    def within(lags: Array, theta: Array) -> Fit:
+    def within(lags: Ints, theta: Array) -> Fit:
         cell = replace(family, lags=lags)
         return minimize(errors, cell, np.clip(theta, *cell.bounds))
 
     best = within(lags, theta)
-    for move in (*-np.eye(len(lags), dtype=np.int64), *np.eye(len(lags), dtype=np.int64)):
+    for move in np.kron([[-1], [1]], np.eye(len(lags), dtype=np.int64)):
         while (lags + move).min() >= 1 and (lags + move).max() <= longest:
             other = within(lags + move, best.theta)
             if other.variance >= best.variance * (1 - 1e-9) or best.variance < SETTLED:
@@ -137,9 +137,9 @@ def _polished(errors: Innovations, family: ProcessFamily, theta: Array) -> Fit:
     return best
 
 
-def _knows_gain(fit: Fit, rival: Fit) -> bool:
+def _knows_gain(family: ProcessFamily, fit: Fit, rival: Fit) -> bool:
     """Whether a fit pins its gains down to a third, or about as well as a rival does."""
-    gains = slice(0, len(fit.system.lags) * len(fit.family.code.names), len(fit.family.code.names))
+    gains = family.places("Kp")
     own, other = (
         np.linalg.norm(f.linearized.covariance_factor()[gains], axis=1) for f in (fit, rival)
     )

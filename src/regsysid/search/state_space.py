@@ -1,7 +1,7 @@
 """Fitting a state-space model of a given order without a starting guess."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -114,9 +114,15 @@ class StateSpaceSearch:
         fits = sorted((self.refined(start, 0) for start in starts), key=_objective)
         for steps, count in ((6, affordable // 12), (30, min(affordable // 60, 4))):
             if count > 1 and fits[0].variance > SETTLED:
-                fits = [self.refined(fit.system, steps) for fit in _distinct(fits)[:count]]
+                fits = [self._continued(fit, steps) for fit in _distinct(fits)[:count]]
                 fits.sort(key=_objective)
-        return self.refined(fits[0].system, self._iterations(fits[0].system.order))
+        return self._continued(fits[0], self._iterations(fits[0].system.order))
+
+    def _continued(self, fit: Fit, steps: int) -> Fit:
+        if fit.solution and fit.converged:
+            return fit
+        further = self.refined(fit.system, steps)
+        return replace(further, iterations=fit.iterations + further.iterations)
 
     def _replaced(self, fit: Fit) -> Iterator[StateSpace]:
         """Starts that put a fit's weakest states to another use, if it does little with them."""

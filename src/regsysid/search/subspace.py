@@ -12,6 +12,8 @@ from regsysid.search.feedback import fed_back
 
 _CLEAR = 25
 """The χ² above which a coefficient is there beyond doubt."""
+_PROMPT = 5
+"""The lags, from 0, among which the factorization itself may settle a delay."""
 _LONGEST = 40
 """Lags in the window, unless the order needs more."""
 _WIDEST = 240
@@ -45,18 +47,18 @@ def subspace(record: Record, nk: int | Ints = 1, order: int = 1) -> Subspace:
 def first_lags(record: Record, probe: Subspace) -> Ints:
     """The first lag at which each input acts, given the record's factorization for nk = 0.
 
-    An input that clearly acts within one sample needs no search for a delay. One that follows the
-    outputs gets no column of D, since what acts at once there is the controller.
+    An input that clearly acts within a few samples needs no search for a delay. One that follows
+    the outputs gets no column of D, since what acts at once there is the controller.
     """
-    at_once, after_one = probe.onsets()
-    outputs = record.y.shape[1]
-    direct = at_once > outputs * np.log(len(record)) + 4
-    if direct.any():
-        direct &= ~fed_back(record)
-    prompt = np.where(direct, at_once, after_one) > _CLEAR + 3 * outputs
+    evidence, outputs = probe.onsets(_PROMPT), record.y.shape[1]
+    acting = evidence > 2 * outputs + 2
+    acting[:, 0] = evidence[:, 0] > outputs * np.log(len(record)) + 4
+    if acting[:, 0].any():
+        acting[:, 0] &= ~fed_back(record)
+    prompt = np.any(acting & (evidence > _CLEAR + 3 * outputs), axis=1)
     if prompt.all():
-        return 1 - direct.astype(np.int64)
-    return np.where(prompt, ~direct, find_delays(record).min(axis=0))
+        return acting.argmax(axis=1)
+    return np.where(prompt, acting.argmax(axis=1), find_delays(record).min(axis=0))
 
 
 def _horizon(lengths: Ints, channels: int, least: int) -> int:
