@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Integral
 from typing import Any
 
@@ -15,8 +15,7 @@ from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
-from regsysid.estimators.narx_outliers import refilled, wild_samples, without
-from regsysid.estimators.preparation import prepare
+from regsysid.estimators.narx_outliers import cleaned
 from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel import KernelModel, kernel_model
 from regsysid.models.model import warned
@@ -36,8 +35,6 @@ from regsysid.regression.kernels import Constant, Kernel, as_kernel
 from regsysid.regression.lagged import depth
 from regsysid.search.kernel_lags import choose_lags
 
-_ROUNDS = 4
-"""The most refits while the wild samples, or the values filled in, still change."""
 _WORTH_BACKCASTING = 0.04
 """The share of rows, lost to an unknown past, that is worth a second fit."""
 _CHECKED = 5_000
@@ -79,20 +76,9 @@ def narx(
         outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
         seed: Picks the rows that a long record's kernel is tuned on.
     """
-    check_choice("outliers", outliers, ("auto", "keep"))
     options = {"kernel": kernel, "tuning": tuning, "rank": rank, "backcast": backcast, "seed": seed}
-    original = record = prepare(data, offset, "keep")
-    model = fit_narx(record, na, nb, nk, **options)
-    wild = np.zeros(record.y.shape, dtype=bool)
-    for done in range(_ROUNDS):
-        found = wild_samples(model, original, wild) if outliers == "auto" else wild
-        # A search for the lags takes filled outputs as regressors, and so may the fit.
-        refill = not done and len(model.system.fed_back) and record.weight.mean() < 0.98
-        if np.array_equal(found, wild) and not refill:
-            break
-        wild, record = found, refilled(without(original, found), model)
-        model = fit_narx(record, na, nb, nk, **options)
-    return warned(model)
+    fit = partial(fit_narx, na=na, nb=nb, nk=nk, **options)
+    return warned(cleaned(data, offset, outliers, fit)[1])
 
 
 def fit_narx(

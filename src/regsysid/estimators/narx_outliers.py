@@ -1,15 +1,19 @@
 """Wild samples of a nonlinear record, judged by a kernel model's own residuals.
 
-A linear model would take a nonlinear system's true peaks for wild.
+A linear model would take a nonlinear system's true peaks for wild, and a kernel model may pass
+through a wild sample. So the first names suspects, and the second, fitted without them, judges.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from regsysid._types import Array, Mask
+from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
+from regsysid.estimators.preparation import prepare
 from regsysid.models.kernel import KernelModel
 from regsysid.regression.lagged import full_rows
 
@@ -19,6 +23,27 @@ _SMALL = 0.05
 """A residual below this share of the output's standard deviation does no harm."""
 _SUSPECTS = 2_000
 """The largest residuals, which are judged with the model's uncertainty at their regressors."""
+
+_ROUNDS = 4
+"""The most refits while the wild samples, or the values filled in, still change."""
+
+
+def cleaned(
+    data: Data, offset: bool, outliers: str, fit: Callable[[Record], KernelModel]
+) -> tuple[Record, KernelModel]:
+    """The record without its wild samples and with its holes filled, and the model of it."""
+    record = prepare(data, offset, outliers)
+    original = prepare(data, offset, "keep") if record.outliers else record
+    model, wild = fit(record), original.weight > record.weight
+    for done in range(_ROUNDS):
+        found = wild_samples(model, original, wild) if outliers == "auto" else wild
+        # A linear model filled the holes, and a kernel model takes some of them as regressors.
+        refill = not done and len(model.system.fed_back) and record.weight.mean() < 0.98
+        if np.array_equal(found, wild) and not refill:
+            break
+        wild, record = found, refilled(without(original, found), model)
+        model = fit(record)
+    return record, model
 
 
 def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:

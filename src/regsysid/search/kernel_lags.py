@@ -17,8 +17,10 @@ from regsysid.search.orders import Grid, order_choices
 
 _LADDER = 0, 1, 2, 3, 4, 6, 8, 11, 16, 24, 32
 _SEARCH_ROWS = 200
-_LAG_COST = 0.5
-"""Added to a candidate's score for each regressor, so that a tie goes to the smaller model."""
+_LAG_COST = 0.1
+"""Added to a score for each regressor, to break ties. Too few lags do more harm than too many."""
+_DELAY_COST = 2.0
+"""Added for each delay other than the usual one sample."""
 
 
 class Structure(NamedTuple):
@@ -40,7 +42,7 @@ def choose_lags(
         **_choices("nb", nb, signals.inputs, _LADDER[1:]),
         **_choices("nk", nk, signals.inputs, ()),
     }
-    start = {"na": 1, "nb": 4}
+    start = {"na": 1, "nb": 6}
     if nk is None:
         del choices["nk"]
         for name, delay in zip(_names("nk", signals.inputs), delays, strict=True):
@@ -52,8 +54,9 @@ def choose_lags(
 
     deepest = depth(_structure(record, {name: c[-1] for name, c in choices.items()}).lags)
     skip = max(depth(least.lags), min(deepest, int(np.median(np.diff(record.bounds))) // 3))
-    if depth(_structure(record, {n: start.get(n, c[0]) for n, c in choices.items()}).lags) > skip:
-        start = {}
+    start["nb"] = min(6, skip + 1 - max(delays))
+    if nb is None:
+        choices["nb"] = tuple(sorted({min(size, max(skip, 1)) for size in choices["nb"]}))
     outputs = range(len(signals.outputs))
     # Rows that need a missing output are kept: leaving them out would favour short memories.
     common = [Rows.of(record, [], k, usable_rows(record, [], k, skip)) for k in outputs]
@@ -65,7 +68,8 @@ def choose_lags(
         rows = [replace(own, lags=structure.lags) for own in common]
         score = sum(tune_variants(kernel, r, _SEARCH_ROWS, tuning, seed).score for r in rows)
         count = sum(block.size for block in structure.lags)
-        return structure, {"parameters": count, "score": score + _LAG_COST * count}
+        score += _LAG_COST * count + _DELAY_COST * np.sum(np.array(structure.orders["nk"]) != 1)
+        return structure, {"parameters": count, "score": float(score)}
 
     grid = Grid(choices, assess, "score")
     grid.walk(start, [{"na": 1, "nb": 1}])
