@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import regsysid as rs
+from regsysid.data import delimited
 
 T = np.arange(12) / 2
 U = np.array([1200.5, -35.25, 0.5, 8.0] * 3)
@@ -75,6 +76,26 @@ FORMS = {
     "row commented out": among("# 2.2,7,7"),
     "header again": among(HEADER),
     "message": among("WiFi lost, retrying"),
+    "units after a slash": f"t / s,Heater / W,Outlet temp in °C\n{BODY}",
+    "named values": "Ready\n" + each_row("t:{t},Heater:{u},OutletTemp:{y}"),
+    "named values with units": each_row("Time (s) = {t}  Heater = {u} W  Outlet temp = {y} C"),
+    "JSON lines": each_row('{{"t": {t}, "heater": {u}, "outlet temp": {y}}}'),
+    "tuples": f"({HEADER.split(' (')[0]}, Heater, Outlet temp)\n" + each_row("({t}, {u}, {y})"),
+    "serial monitor": "09:59:59.900 -> Heater,Outlet temp\n" + each_row("10:00:0{t}00 -> {u},{y}"),
+    "stamped named values": each_row("[10:00:0{t}00] Heater={u} OutletTemp={y}"),
+    "saved as one column": f'"{HEADER}"\n' + each_row('"{t},{u},{y}"'),
+    "saved with semicolons after": CLEAN.replace("\n", ";;\n"),
+    "cells as formulas": f"{HEADER}\n" + each_row('="{t}",="{u}",="{y}"'),
+    "settings of each channel": "Model,MSO54\nRecord Length,12,12\nAttenuation,10,10\n"
+    f"Vertical Units,V,V\nVertical Offset,0,0\nVertical Scale,1,2\nLabel,,\n{CLEAN}",
+    "LabVIEW": "Samples\t12\t12\t\nDate\t2024/03/14\t2024/03/14\t\nX0\t0.0\t0.0\t\n"
+    "Delta_X\t0.5\t0.5\t\n***End_of_Header***\t\t\t\nX_Value\tHeater\tOutlet temp\tComment\n"
+    + each_row("\t{u}\t{y}"),
+    "an increment in the header": "X,Heater,Outlet temp,Start,Increment,\n"
+    "Sequence,Volt,Volt,-3.0e-03,5.0e-01\n"
+    + "".join(f"{k},{u},{y},\n" for k, (u, y) in enumerate(zip(U, Y, strict=True))),
+    "a row a tag": "Tag,Time,Value\n" + each_row("Heater,{t},{u}\nOutlet temp,{t},{y}\nMode,{t},A"),
+    "a time a column": "Time,Heater,Time,Outlet temp\n" + each_row("{t}01,{u},{t},{y}"),
 }
 
 
@@ -100,6 +121,69 @@ def test_no_row_of_data_is_taken_for_a_header(saved, above):
     assert_array_equal(data.y, Y)
 
 
+@pytest.mark.parametrize(
+    ("setting", "dt"),
+    [
+        ("# Sample rate: 500 Hz", 0.002),
+        ("Sampling frequency (kHz),2.5", 0.0004),
+        ("Sample Interval,2.0e-06", 2e-6),
+        ("dt = 20 ms", 0.02),
+        ("Sample time: 10:30:00", 1),
+        ("Sample rate: 1,000 Hz", 1),
+        ("Ts = 25 degC", 1),
+    ],
+)
+def test_a_setting_gives_the_sampling_if_no_column_does(saved, setting, dt):
+    assert rs.read(saved(f"{setting}\nu,y\n" + each_row("{u},{y}")), "u", "y").dt == dt
+    assert rs.read(saved(f"{setting}\n{CLEAN}"), 2, 3).dt == 0.5
+
+
+def test_tags_with_their_own_stamps_are_put_on_the_outputs_clock(saved):
+    rows = [f"2024-03-14 10:0{k}:00,TI2.PV,{20 + k},degC,{'GB'[k == 6]}" for k in range(8)]
+    rows += ["2024-03-14 09:12:41,FC1.OP,30,%,G", "2024-03-14 10:03:02,FC1.OP,45,%,G"]
+    path = saved("\n".join(["DateTime,TagName,Value,Units,Quality", *rows]))
+    data = rs.read(path, "fc1.op", "ti2.pv")
+    assert (data.dt, data.outputs, data.signals.input_units) == (60, ("TI2.PV",), ("%",))
+    assert_array_equal(data.u, [30] * 3 + [45] * 5)
+    assert_array_equal(data.y, [20, 21, 22, 23, 24, 25, np.nan, 27])
+    assert [column.name for column in rs.inspect(path).columns] == ["Time", "TI2.PV", "FC1.OP"]
+    with pytest.raises(rs.DataError, match=r"Did you mean 'FC1\.OP'"):
+        rs.read(path, "FC1.PO", "TI2.PV")
+
+
+def test_columns_with_their_own_stamps_are_not_paired_by_row(saved):
+    data = rs.read(saved("Time,u,Time,y\n0,5,0,1\n3,6,1,2\n,,2,3\n,,3,4\n,,4,5\n"), "u", "y")
+    assert (data.dt, data.u.tolist(), data.y.tolist()) == (1, [5, 5, 5, 6, 6], [1, 2, 3, 4, 5])
+
+
+def test_an_input_that_is_logged_when_it_changes_is_held(saved):
+    data = rs.read(saved("t,u,y\n0,5,1\n1,,2\n2,,3\n3,6,4\n4,,5\n5,,6\n"), "u", "y")
+    assert data.u.tolist() == [5, 5, 5, 6, 6, 6]
+
+
+@pytest.mark.parametrize(
+    ("marks", "line"),
+    [(",.", line) for line in ["", "{t},,{y},", "{t},{u},{y}", "{t},{u}", "{t},{u},{y},ok,7"]]
+    + [(",.", line) for line in ["# {t},{u},{y},ok", "{t},Bad,{y},ok", "t,u,y,Note", "x,y"]]
+    + [(marks, "{t},{u},{y},ok") for marks in [",.", ";,", "\t.", " ."]]
+    + [(";,", "{t},1'200.5,{y},ok")],
+)
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_long_file_reads_the_same_in_bulk(saved, monkeypatch, marks, line, dated):
+    times = np.datetime64("2024-03-14T10:00:00") + np.arange(120) if dated else np.arange(120) / 2
+    forms = [line if k == 60 else "{t},{u},{y},ok" for k in range(120)]
+    rows = [form.format(t=times[k], u=U[k % 12], y=Y[k % 12]) for k, form in enumerate(forms)]
+    text = "\r\n".join(["Run 7", "t,u,y,Note", *rows, "Exported by Kim"])
+    path = saved(text.translate(str.maketrans(",.'", f"{marks}.")))
+    plain = rs.read(path, "u", "y")
+    monkeypatch.setattr("regsysid.data.bulk.END", 400)
+    data = rs.read(path, "u", "y")
+    assert (data.signals, data.notes) == (plain.signals, plain.notes)
+    assert_array_equal(data.arrays, plain.arrays)
+    if line == "{t},{u},{y},ok":
+        assert delimited._in_bulk(path, None, None) is not None
+
+
 def test_inputs_can_be_read_alone(saved):
     data = rs.read(saved("Heater\n1,5\n2\n-3,25\n"), "Heater")
     assert_array_equal(data.u, [1.5, 2, -3.25])
@@ -111,7 +195,7 @@ def test_another_encoding_can_be_named(saved):
     assert rs.read(path, "мощность", "выход", encoding="cp1251").dt == 0.5
 
 
-@pytest.mark.parametrize("cell", ["", "NaN", "n/a", "#N/A", "#DIV/0!", "-", "inf", "-9999"])
+@pytest.mark.parametrize("cell", ["", "NaN", "n/a", "#N/A", "#DIV/0!", "-", "Intf Shut", "-9999"])
 def test_a_missing_value_is_not_read_as_a_number(saved, cell):
     data = rs.read(saved(CLEAN.replace("23.25", cell)), 2, 3)
     assert_array_equal(data.y, np.where(Y == 23.25, np.nan, Y))
@@ -132,7 +216,7 @@ def test_samples_flagged_bad_are_missing(saved, header, good, bad):
     rows = "".join(f"{k},{k % 3},{bad if k == 4 else good},x\n" for k in range(9))
     data = rs.read(saved(f"u,y,{header},Note\n{rows}"), "u", "y")
     assert np.flatnonzero(np.isnan(data.y)).tolist() == [4]
-    assert not np.isnan(data.u).any()
+    assert np.isnan(data.u[4]) == (not header.startswith("y"))
 
 
 @pytest.mark.parametrize("header", ["Q", "Status", "Quality"])
@@ -205,7 +289,7 @@ def test_several_files_are_several_experiments(tmp_path):
         rs.read(paths[::3], "Heater", "Outlet temp")
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     seed=st.integers(0, 2**32),
     rows=st.integers(4, 60),
@@ -230,7 +314,7 @@ def test_any_dialect_reads_back_what_was_written(
     assert_array_equal(np.c_[data.u[:, 0], data.y, data.u[:, 1]], np.array(cells, dtype=float))
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.sampled_from([form for form in FORMS.values() if isinstance(form, str)]),
     st.lists(

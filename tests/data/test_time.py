@@ -35,6 +35,10 @@ def said(data, words):
         ("Zeit [µs]", 0, 20, 2e-5),
         ("timeMs", 0, 10, 0.01),
         ("millis", 45_000, 10, 0.01),
+        ("TimeUS", 84_210_400, 4000, 0.004),
+        ("ms_since_start", 0, 20, 0.02),
+        ("Zeit in min", 0, 2, 120),
+        ("Time1", 0, 2, 2),
         ("elapsed_h", 0, 0.25, 900),
         ("timestamp", 1.7e9, 0.1, 0.1),
         ("timestamp", 1.7e12, 100, 0.1),
@@ -53,6 +57,12 @@ def test_numeric_time_is_read_in_its_unit(name, start, step, dt):
 def test_a_measurement_is_not_taken_for_the_time(name):
     column = K if name == "Sample" else 20 + np.sin(K / 5)
     assert stamped(column, name=name).signals.time_unit == "samples"
+
+
+def test_a_microcontrollers_clock_runs_on_past_its_32_bits():
+    data = stamped((1000 * K - 30_500) % 2**32, name="micros")
+    assert (data.dt, data.notes) == (0.001, ())
+    assert_array_equal(data.u, K)
 
 
 def test_an_unknown_unit_needs_the_option():
@@ -86,6 +96,11 @@ def test_a_given_dt_holds_and_stamps_that_agree_still_show_gaps():
         "%d-%b-%Y %H:%M:%S",
         "%a, %d %B %Y %H:%M",
         "%b %d, %Y %I:%M %p",
+        "%a %b %d %H:%M:%S %Y",
+        "%H:%M:%S %d/%m/%Y",
+        "%Y-%m-%d-%H:%M:%S.000",
+        "%Y-%m-%d %H:%M:%S UTC+01:00",
+        "%Y年%m月%d日 %H:%M:%S",
         "%H:%M:%S",
         "%I:%M:%S %p",
         "%H:%M",

@@ -1,30 +1,49 @@
 """From a table and the user's choice of columns to a record."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from regsysid._errors import DataError
-from regsysid._limits import MAX_CHANNELS, check_limit
 from regsysid._types import Array
 from regsysid.data.cells import numbers
-from regsysid.data.clock import find_clock, stamps
+from regsysid.data.clock import SECONDS, find_clock, stamps
 from regsysid.data.data import Data
 from regsysid.data.quality import signal
 from regsysid.data.runs import Run
 from regsysid.data.signals import Signals, counted
 from regsysid.data.sources import Options
 from regsysid.data.table import Column, Table, key
+from regsysid.data.tags import on_one_clock
 from regsysid.data.time_axis import Stretch, regularize
 
 Choice = list[str | int] | None
 AGREEMENT = 0.02
 """The share by which two sampling intervals may differ and still be taken as the same."""
 
+_SETTING = re.compile(
+    r"(?i)\b(?:(?P<rate>fs|(?:sampl(?:e|ing)|scan)[ _]?(?:rate|freq(?:uency)?))|dt|ts|tinc|delta_x|"
+    r"increment|sampl(?:e|ing)[ _]?(?:interval|period|time))"
+    r" ?(?:[(\[](?P<before>[^\d)\]]+)[)\]])?[ :=(]+"
+    r"(?P<value>(?>\d+(?:\.\d+|,(?!\d{3}\b)\d+)?(?:e[-+]?\d+)?))(?![-:/.,]\d)\)? ?(?P<after>[a-zµμ/]+)?"
+)
+_HERTZ = {"hz": 1, "khz": 1e3, "s/s": 1, "sa/s": 1, "sps": 1, "ks/s": 1e3, "ksa/s": 1e3}
+
 
 def assemble(table: Table, inputs: Choice, outputs: Choice, options: Options) -> Data:
     """The record in these columns of a table, on an even time grid."""
-    columns, nu = choose(table, inputs, outputs)
-    read = [signal(table, column) for column in columns]
+    names, nu = [*(inputs or ()), *(outputs or ())], len(inputs or ())
+    if aligned := on_one_clock(table, names, nu, options):
+        table, columns = aligned, list(aligned.columns[1:])
+        options = replace(options, time=None, time_unit=None)
+        read = [numbers(table, column) for column in columns]
+    else:
+        columns, nu = choose(table, inputs, outputs)
+        read = [signal(table, column) for column in columns]
     values = _stacked(table, columns, [values for values, _ in read])
+    for k in range(nu):
+        values[:, k] = _held_if_sparse(table, columns[k], values[:, k])
     _, parts, dt = on_grid(table, columns, values, nu, options)
     parts = [part for part in map(_trimmed, parts) if len(part)]
     runs = [
@@ -41,9 +60,9 @@ def choose(table: Table, inputs: Choice, outputs: Choice) -> tuple[list[Column],
     inputs, outputs = inputs or [], outputs or []
     if not inputs and not outputs:
         names = ", ".join(repr(column.name) for column in table.columns[:40])
-        raise DataError(f"Name the inputs and the outputs. {table.source} has the columns {names}.")
-    most = max(len(inputs), len(outputs))
-    check_limit("The number of inputs or outputs", most, MAX_CHANNELS, "Choose fewer.", DataError)
+        raise DataError(
+            f"Name the inputs and the outputs (--input, --output). {table.source} has {names}."
+        )
     columns = [table.find(name) for name in (*inputs, *outputs)]
     for k, column in enumerate(columns):
         if column in columns[:k]:
@@ -110,16 +129,28 @@ def _by_clock(
 
 
 def _stated_interval(table: Table, signals: list[Column]) -> float | None:
-    """The interval from a lone number that is named Ts, dt or fs."""
+    """The interval from a setting above the data, or from a lone number such as Ts or fs."""
+    lines = [table.preamble]
     for column in table.columns:
-        if key(column.name) in ("ts", "dt", "fs") and column not in signals and not column.unit:
-            if (column.values.cast(str).fill_null("") != "").sum() != 1:
-                continue
-            value = float(np.fmax.reduce(numbers(table, column)[0]))
-            if 0 < value < np.inf:
-                table.notes.append(f"Took the sampling from {column.name} = {value:g}.")
-                return 1 / value if key(column.name) == "fs" else value
+        if key(column.name) in ("ts", "dt", "fs") and column not in signals:
+            if (column.values.cast(str).fill_null("") != "").sum() == 1:
+                lines.append(f"{column.title} = {np.fmax.reduce(numbers(table, column)[0])}")
+    for match in _SETTING.finditer("\n".join(lines)):
+        value, unit = float(match["value"].replace(",", ".")), match["before"] or match["after"]
+        unit = key(unit or ("hz" if match["rate"] else "s"))
+        if value > 0 and (unit in SECONDS or unit in _HERTZ):
+            table.notes.append(f"Took the sampling from {match[0].strip()!r}.")
+            return value * SECONDS[unit] if unit in SECONDS else 1 / (value * _HERTZ[unit])
     return None
+
+
+def _held_if_sparse(table: Table, column: Column, values: Array) -> Array:
+    """Fill in an input that is logged only now and then, as when it changes."""
+    known = ~np.isnan(values)
+    if known.mean() > 0.5 or 2 * np.sum(known[1:] & known[:-1]) >= known.sum():
+        return values
+    table.notes.append(f"Held {column.name!r} from each of its values to the next.")
+    return values[np.maximum.accumulate(np.arange(len(values)) * known)]
 
 
 def _stacked(table: Table, columns: list[Column], channels: list[Array]) -> Array:

@@ -14,7 +14,9 @@ from regsysid.data.table import Column, Table
 BLANK = (
     r"(?i)^(?:|-+|[–—?.*]|\?+|[-+]?(?:nan|inf|infinity|∞|1\.#[a-z]+0*)|n/?a|n\.a\.|<na>|nat|null|"
     r"none|nil|missing|ovf|over(?:flow|load|range)?|err(?:or)?|bad(?: input)?|no (?:data|value)|"
-    r"i/o timeout|comm fail|shutdown|calc failed|#[a-z/0]+[!?]|#n/a|#nv|##+)$"
+    r"i/o timeout|comm fail|shutdown|(?:calc )?failed|intf shut|pt created|scan off|not connect|"
+    r"configure|no (?:result|sample)|arc off-line|(?:\[-\d+\] )?no good data.*|(?:over|under) range|"
+    r"unavailable|unknown|undefined|invalid|-?ol|burnout|#[a-z/0]+[!?]|#n/a|#nv|##+)$"
 )
 """A cell that stands for a missing value."""
 
@@ -49,7 +51,8 @@ def is_text(cell: str) -> bool:
 
 def sample(values: pl.Series, size: int = _SAMPLE) -> list[str]:
     """Some cells of a column of text, spread over its length."""
-    filled = values.filter(values != "")
+    some = values.gather_every(len(values) // (50 * size) + 1)
+    filled = some.filter(some != "") if (some != "").any() else values.filter(values != "")
     return filled.gather_every(len(filled) // size + 1).to_list()
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._types import Array
@@ -30,21 +31,14 @@ SECONDS = {
 
 _TIME_WORDS = {
     *("time", "times", "timestamp", "timestamps", "datetime", "date", "stamp", "elapsed", "epoch"),
-    *(
-        "clock",
-        "uptime",
-        "runtime",
-        "tout",
-        "xaxis",
-        "xvalue",
-        "zeit",
-        "zeitstempel",
-    ),
-    *("uhrzeit", "datum"),
+    *("clock", "uptime", "runtime", "since", "tout", "xaxis", "xvalue"),
+    *("zeit", "zeitstempel", "uhrzeit", "datum"),
     *("tempo", "tiempo", "fecha", "temps", "tijd", "tid", "czas", "aika", "время", "时间", "時間"),
 }
 _GLANCE = 10_000
 """The rows by which a column is judged to be the time."""
+_COUNTER = 2.0**32
+"""Where a microcontroller's clock starts again from zero."""
 _EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 
 
@@ -53,10 +47,10 @@ def find_clock(table: Table, signals: list[Column]) -> Column | None:
 
     Of several, the one with the finest stamps wins, and then one whose unit is certain.
     """
-    ranked = []
+    ranked, first = [], next(filter(_is_filled, table.columns), None)
     for place, column in enumerate(table.columns):
         dated = kind_of(column) is not None
-        if column not in signals and (dated or _counts_time(table, column, place)):
+        if column not in signals and (dated or _counts_time(table, column, column is first)):
             distinct = column.values.head(1000).n_unique() / (len(column.values.head(1000)) or 1)
             sure = dated or _stated_unit(column) in SECONDS
             ranked.append(((round(distinct, 1), sure, -place), column))
@@ -77,23 +71,29 @@ def stamps(table: Table, column: Column, unit: str | None, date_order: str | Non
     return _from_earliest(without_clock_changes(dates, table.notes))
 
 
-def _counts_time(table: Table, column: Column, place: int) -> bool:
+def _is_filled(column: Column) -> bool:
+    """Whether most cells hold something. An oscilloscope may list its settings beside the data."""
+    cells = column.values.head(_GLANCE)
+    return cells.dtype != pl.String or 2 * (cells != "").sum() > len(cells)
+
+
+def _counts_time(table: Table, column: Column, first: bool) -> bool:
     words = _words(column.name)
     named = bool(_TIME_WORDS.intersection([*words, "".join(words)]))
     hinted = key(column.unit) in SECONDS or (
         bool(words) and words[0] in ("t", "ts", *SECONDS) and set(words[1:]) <= set(SECONDS)
     )
     plain = named and set(words) <= _TIME_WORDS | set(SECONDS)
-    if not (named or hinted or (place == 0 and not table.headed)):
+    if not (named or hinted or (first and not table.headed)):
         return False
     try:
         values = numbers(table, replace(column, values=column.values.head(_GLANCE)))[0]
     except DataError:
-        return plain or (named and place == 0)  # Reading it will say what is wrong.
+        return plain or (named and first)  # Reading it will say what is wrong.
     steps = np.diff(values[np.isfinite(values)])
     moves = steps[steps != 0]
     if len(moves) < 2:
-        return named and len(values) == len(moves) + 1 > 1
+        return named and len(steps) == len(moves) > 0
     if named:
         # "Time" may be in any order. A "cycle time" is a measurement, unless it runs one way.
         return bool(plain or abs(np.mean(np.sign(moves))) > 0.8)
@@ -105,15 +105,18 @@ def _counts_time(table: Table, column: Column, place: int) -> bool:
 
 
 def _words(name: str) -> list[str]:
+    """Those of "TimeStamp", "time_ms", "TimeUS" and "Time1", without the "in" of "Zeit in s"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
-    return [key(word) for word in re.findall(r"[^\W_]+", spaced)]
+    spaced = re.sub(r"(?i)(time|stamp)(\d+|[mun]s(?:ec)?|sec)\b", r"\1 \2", spaced)
+    return [key(word) for word in re.findall(r"[^\W_]+", spaced) if word != "in"]
 
 
 def _stated_unit(column: Column) -> str:
-    """The unit in brackets, or at the end of a name such as "time_ms"."""
+    """The unit in brackets, or in a name such as "time_s" or "ms_since_start"."""
     words = _words(column.name)
-    suffix = words[-1] if words and words[-1] in SECONDS else ""
-    return key(column.unit).rstrip(".") or (suffix if len(words) > 1 or len(suffix) > 1 else "")
+    units = [word for word in words[:-1] if len(word) > 1 and SECONDS.get(word, 1) < 1]
+    units += [word for word in words[-1:] if word in SECONDS and len(column.name) > 1]
+    return key(column.unit).rstrip(".") or "".join(units[-1:])
 
 
 def _date_and_time(table: Table, column: Column) -> tuple[Column | None, Column | None]:
@@ -136,6 +139,8 @@ def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
     stated = key(unit or (own if own != column.unit else _stated_unit(column)))
     if np.isnan(values).all():
         raise DataError(f"{column.name!r} in {table.source} holds no times. Give dt= (--dt).")
+    if (np.diff(values) < -0.99 * _COUNTER).any() and np.nanmax(values) < _COUNTER:
+        values[~np.isnan(values)] = np.unwrap(values[~np.isnan(values)], period=_COUNTER)
     start = float(np.nanmin(values))
     if stated in SECONDS:
         return (values - start if start > 1e9 else values) * SECONDS[stated]
@@ -151,7 +156,9 @@ def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
             f"The time in {table.source} is in {stated!r}, which is no unit known here. "
             "Give time_unit= (--time-unit) as ns, us, ms, s, min, h or d, or give dt= (--dt)."
         )
-    if start > 10_000:
+    # Whole numbers in long steps from an odd start are what a count of milliseconds looks like.
+    step = float(np.median(np.diff(values[:100]))) if len(values) > 1 else 0.0
+    if start > 10_000 or (step >= 5 and start.is_integer() and start % step):
         table.notes.append(
             f"{column.name!r} has no unit, and was read as seconds. "
             "If that is wrong, give time_unit= (--time-unit)."

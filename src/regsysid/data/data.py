@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html import escape
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from regsysid._limits import MAX_LOADED_BYTES, check_limit
 from regsysid._types import Array
 from regsysid.data.runs import Run, as_runs, split_experiments
 from regsysid.data.signals import Signals, as_interval, counted, printable, squeeze
+
+if TYPE_CHECKING:
+    from regsysid._charts import Chart
 
 Names = str | Sequence[str] | None
 
@@ -214,6 +217,16 @@ class Data:
         if len(runs) == len(self._runs):
             runs = tuple(replace(a, start=b.start) for a, b in zip(runs, self._runs, strict=True))
         return self._with(runs)
+
+    def chart(self) -> "Chart":
+        """What ``plot`` draws."""
+        from regsysid.data.plots import record_chart
+
+        return record_chart(self)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw each signal against time, and return the Matplotlib figure."""
+        return self.chart().plot(axes)
 
     def _with(self, runs: Iterable[Run]) -> "Data":
         return self._of(runs, self._signals, self._notes)

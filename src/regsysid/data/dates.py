@@ -69,7 +69,7 @@ def clock_seconds(table: Table, column: Column, unit: str) -> Array:
     afternoon = (half == "pm").fill_null(False).to_numpy()
     first = np.where(half.is_null().to_numpy(), first, first % 12 + 12 * afternoon)
     if np.isnan(third).all() and half.is_null().all():
-        if fraction.any() or unit in ("s", "mm:ss", "m:s"):
+        if parts["5"].is_not_null().any() or unit in ("s", "mm:ss", "m:s"):
             return 60 * first + second + fraction
         if unit not in ("min", "h", "hh:mm", "h:m"):
             table.notes.append(
@@ -124,15 +124,21 @@ def without_clock_changes(dates: Moments, notes: list[str]) -> Array:
 
 
 def _tidied(column: Column, cells: pl.Series) -> pl.Series:
-    """The cells with a point before fractions of a second, and 20240131T120000 spelled out."""
+    """The cells with the rarer spellings of a date turned into common ones."""
     day = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)"
     spellings = {
         r"(:\d\d:\d\d)[,:](\d)": "${1}.${2}",
+        r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?": "${1}-${2}-${3} ",
+        r"^(\d{4}-\d\d-\d\d)-(\d\d?:)": "${1} ${2}",
+        r"^(\d\d?:[\d:.]+),? (\d+[-/.]\d+[-/.]\d+)$": "${2} ${1}",
+        r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) ([\d:.]+)(?: [A-Z]{3,4})? (\d{4})$": "$2 $1 $4 $3",
+        r"(?i)\s?([ap])\.\s?m\.": " ${1}M",
+        r" ?(?:UTC|GMT)([-+]\d\d)": "${1}",
         day + r"[-T_ ]?([0-2]\d):?([0-5]\d):?([0-5]\d)\b": "${1}-${2}-${3} ${4}:${5}:${6}",
         **({day + "$": "${1}-${2}-${3}"} if "date" in column.name.lower() else {}),
     }
     for pattern, spelling in spellings.items():
-        if cells.str.contains(pattern).any():
+        if cells.head(1000).str.contains(pattern).any():
             cells = cells.str.replace(pattern, spelling)
     return cells
 

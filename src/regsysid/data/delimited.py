@@ -10,6 +10,7 @@ import polars as pl
 from bs4.dammit import UnicodeDammit
 
 from regsysid._errors import DataError
+from regsysid.data import bulk, prints
 from regsysid.data.cells import is_text, is_value
 from regsysid.data.layout import COMMENT, HEAD, tabulate
 from regsysid.data.table import Table
@@ -25,16 +26,50 @@ _SPACED = r'"[^"]*"|(?:^[#%]+ *)?\S+(?: [(\[][^\d)\]][^)\]]*[)\]])?'
 
 def read_delimited(path: Path, decimal: str | None, encoding: str | None) -> Table:
     """The table in a text file."""
+    if path.stat().st_size > 4 * bulk.END and (table := _in_bulk(path, decimal, encoding)):
+        return table
+    rows, separator = _cells(path.name, _decoded(path.read_bytes(), encoding))
+    return tabulate(path.name, rows, decimal, separator)
+
+
+def _in_bulk(path: Path, decimal: str | None, encoding: str | None) -> Table | None:
+    """The same table, faster, if the file's middle holds nothing but rows of data."""
+    head, middle, tail = bulk.in_three(path)
+    if not middle or not middle.isascii() or b"\0" in head:
+        return None
+    before, skipped = _decoded(head, encoding).count("\n"), middle.count(b"\n")
+    try:
+        rows, separator = _cells(path.name, _decoded(head + tail, encoding))
+        rows = rows.with_columns(
+            pl.col("line") + (pl.col("line") > before) * pl.lit(skipped, pl.UInt32)
+        )
+        ends = tabulate(path.name, rows, decimal, separator)
+    except DataError:
+        return None
+    return bulk.with_middle(ends, middle, separator, before) if separator else None
+
+
+def _decoded(content: bytes, encoding: str | None) -> str:
     given = [encoding] if encoding else []
-    text = UnicodeDammit(path.read_bytes(), given, user_encodings=ENCODINGS).unicode_markup or ""
+    text = UnicodeDammit(content, given, user_encodings=ENCODINGS).unicode_markup or ""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    separator = _separator(_some_lines(text))
+    return text
+
+
+def _cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
+    """The rows of cells in a text, and what parts them."""
+    text = prints.unwrapped(text, _some_lines)
+    lines = _some_lines(text)
+    if names := prints.value_names(lines):
+        return prints.named_rows(_lines(text), names), ""
+    separator = _separator(prints.without_stamps(lines))
+    stamped = prints.stamps_last(text, lines, separator or "\t")
+    separator = separator or "\t" * (stamped is not text)
     try:
-        rows = _rows(text, separator)
+        return _rows(stamped, separator), separator
     except csv.Error:
-        raise DataError(f"{path.name} has a stray quotation mark. Remove or close it.") from None
-    return tabulate(path.name, rows, decimal, separator)
+        raise DataError(f"{source} has a stray quotation mark. Remove or close it.") from None
 
 
 def _some_lines(text: str) -> list[str]:

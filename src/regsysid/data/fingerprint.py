@@ -17,13 +17,14 @@ def fingerprint(data: Data) -> tuple[int, ...]:
     """Hashes of short snippets of the outputs. Any record may hold a flat one, so none is."""
     if data.lazy:
         return ()
-    marks = []
-    for _, y in data.arrays:
-        count = -(-MARKS * len(y) // len(data)) * (len(y) >= LENGTH)
-        for start in np.unique(np.linspace(0, len(y) - LENGTH, count).astype(int)).tolist():
-            snippet = y[start : start + LENGTH]
-            if len(set(snippet.ravel().tolist())) > 3:
-                marks.append(int(_hashes(snippet)[0]))
+    marks, samples = [], len(data)
+    for y in (y for _, y in data.arrays if len(y) >= LENGTH):
+        count = min(-(-MARKS * len(y) // samples), len(y) - LENGTH + 1)
+        starts = np.arange(count) * (len(y) - LENGTH) // max(count - 1, 1)
+        snippets = y[(starts[:, None] + np.arange(LENGTH)).ravel()]
+        values = np.sort(snippets.reshape(count, -1))
+        lively = (values[:, 1:] > values[:, :-1]).sum(axis=1) > 2
+        marks += _hashes(snippets)[::LENGTH][lively].tolist()
     return tuple(marks)
 
 

@@ -12,7 +12,7 @@ _UNIT = re.compile(
     r"[nuµμmckMG]?(?:s|m|g|V|A|W|N|J|Pa|Hz|l|L|bar|Nm|Ohm|Ω|Wh|mol)|[KCFh]|"
     r"(?i:(?:milli|micro)?(?:sec|second|volt|amp|ampere|watt|min|minute|hour|meter|metre|degree)s?"
     r"|deg ?[cfk]?|rad|rpm|ppm|psi[ag]?|gpm|pct|percent|kelvin|celsius|mol|counts|units?|db|ph"
-    r"|[hms:]{5,8}|ts|rn)"
+    r"|[hms:]{5,8}|ts|rn)|Value"
 )
 _ROWS = 6
 
@@ -39,11 +39,14 @@ def name_columns(
     columns = []
     for k, column in enumerate(cells):
         others = [row[k] for row in rows if row[k] and row is not names]
-        if names[k] or others or (column != "").any() or k < values[-1]:
-            name, unit = split_unit(names[k] or next(iter(others), str(k + 1)))
-            unit = unit or re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[k])
-            aliases = (*others, *(f"{other} {name}" for other in others))
-            columns.append(Column(name, column, "" if unit == "-" else unit, aliases))
+        name, unit = split_unit(names[k] or next(iter(others), str(k + 1)))
+        unit = unit or re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[k])
+        aliases = (*others, *(f"{other} {name}" for other in others))
+        columns.append(Column(name, column, "" if unit in ("-", "Value") else unit, aliases))
+    for k in range(len(cells) - 1, values[-1], -1):
+        if any(row[k] for row in rows) or (cells[k] != "").any():
+            break
+        columns.pop()
     return tuple(columns), bool(rows)
 
 
@@ -59,7 +62,10 @@ def _header_rows(
     found = []
     for rows in (plain, commented):
         rows = [[*row, *[""] * width][:width] for row in rows if len(row) > values[-1]]
-        found.append([row for row in rows if _speaks(row, values)][-_ROWS:])
+        rows = [row for row in rows if _speaks(row, values)][-_ROWS:]
+        # The header starts below the last setting, such as "Vertical scale, 1, 2".
+        settings = [k for k, row in enumerate(rows[:-1]) if _is_setting(row, rows[k + 1], values)]
+        found.append(rows[max(settings, default=-1) + 1 :])
     if found[0] and found[1] and _is_units(found[0][0], values):
         return found[1][-1:] + found[0]
     return found[0] or found[1]
@@ -74,6 +80,11 @@ def _lacks_first_name(cells: list[pl.Series]) -> bool:
 def _speaks(row: list[str], values: tuple[int, ...]) -> bool:
     filled = sum(bool(row[k]) for k in values)
     return 2 * filled > len(values) or (filled > 0 and not row[0] and not is_value(row[values[-1]]))
+
+
+def _is_setting(row: list[str], below: list[str], values: tuple[int, ...]) -> bool:
+    numbers = sum(is_value(row[k]) for k in values)
+    return 2 * numbers >= len(values) and not _is_units(below, values)
 
 
 def _uncommented(row: list[str], values: tuple[int, ...]) -> list[str]:

@@ -1,12 +1,13 @@
 """A look at a file before fitting: its columns, its sampling and what is wrong with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from regsysid._errors import DataError
+from regsysid._limits import MAX_CHANNELS
 from regsysid._types import Array
 from regsysid.data.assembly import on_grid
 from regsysid.data.cells import is_value, sample
@@ -18,6 +19,7 @@ from regsysid.data.runs import CHUNK
 from regsysid.data.signals import as_interval, counted, printable
 from regsysid.data.sources import Options, locate, open_tables
 from regsysid.data.table import Column, Table
+from regsysid.data.tags import on_one_clock, tags_of
 
 _COMPARED = 50
 """The columns among which pairs that move together are looked for."""
@@ -106,8 +108,15 @@ def inspect(
     dt = None if dt is None else as_interval(dt)
     options = Options(time, dt, time_unit, decimal, date_order, sheet, variable, encoding)
     table, rows = _first_table(source, options)
-    clock = find_clock(table, []) if time is None else table.find(time)
     problems: list[str] = []
+    if tags := tags_of(table):
+        table.notes.append("Each row is one sample of one tag. Name tags as you would columns.")
+        try:
+            table = on_one_clock(table, [*tags[:MAX_CHANNELS]], 0, options) or table
+            options = replace(options, time=None, time_unit=None)
+        except DataError as error:
+            problems.append(f"{error} The tags are {', '.join(tags[:MAX_CHANNELS])}.")
+    clock = find_clock(table, []) if options.time is None else table.find(options.time)
     channels: dict[Column, Array] = {}
     columns = tuple(_summary(table, c, clock, channels, problems) for c in table.columns)
     length = len(clock.values) if clock else max(len(column.values) for column in table.columns)

@@ -18,7 +18,7 @@ HEAD = 1000
 COMMENT = r"^\s*(?:#(?:[^A-Z#]|[A-Z](?:[^A-Z/]|$)|$)|#+ |%|//|```)"
 """The start of a comment, but not of a spreadsheet's #N/A or #DIV/0!."""
 
-_SPACE = ' \t\n\xa0\ufeff\0\x1a"'
+SPACE = ' \t\n\xa0\ufeff\0\x1a"'
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|min(imum)?|max(imum)?|std|count):?", re.I
 )
@@ -35,6 +35,8 @@ class _Shape:
 
     width: int
     values: tuple[int, ...]
+    worded: bool
+    """Whether its first cell is text."""
 
     @classmethod
     def of(cls, rows: list[list[str]]) -> "_Shape":
@@ -46,7 +48,7 @@ class _Shape:
             for k, cell in enumerate(row):
                 votes[k] += is_value(cell) - is_text(cell)
         width = max(widths, key=lambda n: (widths[n], n), default=0)
-        return cls(width, tuple(k for k in range(width) if votes[k] > 0))
+        return cls(width, tuple(k for k in range(width) if votes[k] > 0), votes[0] < 0)
 
     def tally(self, row: list[str]) -> tuple[int, int]:
         """The values and the texts that stand where values should."""
@@ -94,21 +96,22 @@ def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: st
     body = _without_torn_rows(source, body, shape, width, notes)
     cells = [_column(body, k) for k in range(width)]
     columns, headed = name_columns(above, cells, shape.values, COMMENT)
-    table = Table(source, columns, body["line"], headed, decimal, notes=notes)
+    preamble = "\n".join([*map(" ".join, above), *(column.title for column in columns)])
+    table = Table(source, columns, body["line"], headed, decimal, preamble=preamble, notes=notes)
     return table if decimal else replace(table, decimal=_decimal_mark(cells, separator))
 
 
 def _cells(rows: pl.DataFrame) -> list[list[str]]:
-    return [[cell.strip(_SPACE) for cell in row] for row in rows["cells"].to_list()]
+    return [[cell.strip(SPACE) for cell in row] for row in rows["cells"].to_list()]
 
 
 def _column(rows: pl.DataFrame, k: int) -> pl.Series:
-    return rows["cells"].list.get(k, null_on_oob=True).str.strip_chars(_SPACE).fill_null("")
+    return rows["cells"].list.get(k, null_on_oob=True).str.strip_chars(SPACE).fill_null("")
 
 
 def _is_empty(rows: pl.DataFrame) -> pl.Series:
     empty = _column(rows, 0) == ""
-    rest = rows["cells"].filter(empty).list.join("").str.strip_chars(_SPACE) == ""
+    rest = rows["cells"].filter(empty).list.join("").str.strip_chars(SPACE) == ""
     return empty.scatter(empty.arg_true(), rest)
 
 
@@ -118,7 +121,9 @@ def _first_row(head: list[list[str]], shape: _Shape) -> int | None:
     for k, row in enumerate(head):
         values, texts = shape.tally(row)
         if shape.holds(row):
-            first, run = k if first is None else first, run + 1
+            # A row such as "Vertical scale, 1, 2" may yet be followed by the header.
+            setting = is_text(row[0]) and not shape.worded
+            first, run = k if first is None else first, run + (not setting)
         elif 2 * texts > len(shape.values) and not re.match(COMMENT, row[0]):
             named = first is not None and any(_is_header(r, shape) for r in head[:first])
             if not (named and len(row) < shape.width) and not values and k + 1 < len(head):

@@ -14,7 +14,7 @@ CODES = (-9999.0, -99999.0, -999.0, -999.25, -32768.0, 9.9e37, -9.9e37, 9.91e37)
 """What historians and instruments write when they have no value."""
 
 _FLAG = re.compile(
-    r"(.*?)[\W_]*(quality|qual|valid|status|flag|(?<![a-z])q)(?:[\W_]*(?:flag|\d+))?"
+    r"(.*?)[\W_]*(quality|qual|valid|validity|status|flag|(?<![a-z])q)(?:[\W_]*(?:flag|\d+))?"
 )
 _BAD = r"(?i)^(?:b|u|(?:bad|uncertain|questionable|suspect|invalid|err|fault|fail).*)$"
 _OPC_GOOD = 192
@@ -36,7 +36,7 @@ def signal(table: Table, column: Column) -> tuple[Array, str]:
 
 
 def flags_of(table: Table, column: Column) -> Column | None:
-    """The flags named after a column, or else bare ones: beside it, or last for the whole row."""
+    """The flags named after a column, or else bare ones: on its right, or alone for the row."""
     subjects = {other: match[1] for other in table.columns if (match := _flag_name(other))}
     subjects = {k: v for k, v in subjects.items() if len(k.values) == len(column.values)}
     if column in subjects:
@@ -45,7 +45,7 @@ def flags_of(table: Table, column: Column) -> Column | None:
     place = table.columns.index(column)
     found = [other for other, subject in subjects.items() if subject == key(column.name)]
     found += [other for other in table.columns[place + 1 : place + 2] if other in bare]
-    found += bare if bare == [table.columns[-1]] else []
+    found += bare if len(bare) == 1 else []
     return next(iter(found), None)
 
 
@@ -74,7 +74,7 @@ def _flag_name(column: Column) -> re.Match[str] | None:
         return match
     levels = set(np.unique(codes[~np.isnan(codes)]))
     coded = levels <= {0, 1} or (_OPC_GOOD in levels and len(levels) < 9)
-    return match if levels and coded and match[2] in ("quality", "qual", "valid") else None
+    return match if levels and coded and match[2].startswith(("qual", "valid")) else None
 
 
 def _codes(column: Column) -> Array | None:

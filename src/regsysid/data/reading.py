@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from regsysid._errors import DataError
+from regsysid._limits import MAX_CHANNELS, check_limit
 from regsysid.data.assembly import AGREEMENT, Choice, assemble
 from regsysid.data.data import Data
 from regsysid.data.parquet import read_parquet
@@ -58,12 +59,13 @@ def read(
     dt = None if dt is None else as_interval(dt)
     options = Options(time, dt, time_unit, decimal, date_order, sheet, variable, encoding)
     sources = list(source) if isinstance(source, list | tuple | Iterator) else [source]
+    chosen = _listed(inputs), _listed(outputs)
     if not sources:
         raise DataError("There is no file to read: the list is empty.")
     records = [
         (Path(each).name if isinstance(each, str | Path) else f"Table {number}", record)
         for number, each in enumerate(sources, 1)
-        for record in _records(each, _listed(inputs), _listed(outputs), options)
+        for record in _records(each, *chosen, options)
     ]
     return records[0][1] if len(records) == 1 else _joined(records)
 
@@ -71,7 +73,10 @@ def read(
 def _listed(names: Any) -> Choice:
     if names is None:
         return None
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    chosen = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    what = "The number of inputs or outputs"
+    check_limit(what, len(chosen), MAX_CHANNELS, "Choose fewer.", DataError)
+    return chosen
 
 
 def _records(source: Any, inputs: Choice, outputs: Choice, options: Options) -> list[Data]:

@@ -25,6 +25,9 @@ _SIGNATURES = {
     b"\x93NUMPY": "a NumPy array",
     b"TDSm": "a TDMS file",
     b"%PDF": "a PDF document",
+    b"<html": "a web page",
+    b"<!DOCTYP": "a web page",
+    b"<?xml": "an XML document",
 }
 
 
@@ -102,7 +105,7 @@ def open_tables(kind: str, source: Any, options: Options, names: Iterable[Any]) 
 
 def _best_sheet(sheets: list[Table], names: list[Any]) -> Table:
     """The first sheet with those columns, leaving out any that is tiny beside another."""
-    fitting = [sheet for sheet in sheets if _has(sheet, names)] or sheets
+    fitting = [sheet for sheet in sheets if sheet.has(names)] or sheets
     longest = max(len(sheet.columns[0].values) for sheet in fitting)
     first, *others = [sheet for sheet in fitting if 10 * len(sheet.columns[0].values) > longest]
     if others:
@@ -110,10 +113,3 @@ def _best_sheet(sheets: list[Table], names: list[Any]) -> Table:
             f"Read {first.source}. Other sheets hold data too: choose with sheet= (--sheet)."
         )
     return first
-
-
-def _has(table: Table, names: list[Any]) -> bool:
-    try:
-        return all(table.find(name) for name in names)
-    except DataError:
-        return False

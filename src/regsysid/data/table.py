@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from numbers import Integral
@@ -56,6 +56,7 @@ class Table:
         dt: The sampling interval that the file states, in seconds.
         inputs: The columns that the file itself marks as inputs.
         outputs: Those that it marks as outputs.
+        preamble: The text above the data.
         notes: What was done in reading it. Each later step adds its own.
     """
 
@@ -67,6 +68,7 @@ class Table:
     dt: float | None = None
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    preamble: str = ""
     notes: list[str] = field(default_factory=list)
 
     def place(self, row: int) -> str:
@@ -91,7 +93,16 @@ class Table:
             return self.columns[int(name) - 1]
         raise DataError(f"{self.source} has no column {name!r}. {self._choices(str(name))}")
 
+    def has(self, names: Iterable[str | int]) -> bool:
+        """Whether each of these names finds one column."""
+        try:
+            return all(self.find(name) for name in names)
+        except DataError:
+            return False
+
     def _choices(self, wanted: str) -> str:
+        if not self.headed and len(self.columns) > 5 * len(self.columns[0].values):
+            return "Its signals seem to run along the rows. Transpose it, to one row a sample."
         if not self.headed:
             return (
                 f"No line names all its {len(self.columns)} columns, "
@@ -114,6 +125,7 @@ def _tests(wanted: str) -> Iterator[Callable[[Column], bool]]:
     yield lambda column: loose in map(key, column.aliases)
     # "x(3)" is not "x(1)" in another unit.
     yield lambda column: key(bare) == key(column.name) and not unit.isdigit()
+    yield lambda column: loose == key(re.sub(r"(?:/| in ) ?\S+$", "", column.name))
 
 
 def key(name: str) -> str:
