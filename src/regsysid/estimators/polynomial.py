@@ -66,7 +66,7 @@ def estimate(
             for name, each in zip(names, chosen, strict=True)
             for row in each.candidates
         ),
-        **_remarks(record, fits, free_run="nc" not in orders or band is not None),
+        **_remarks(record, fits, free_run=orders.keys() <= {"nb", "nf", "nk"} or band is not None),
     )
     penalty = prior
     if prior is not None and not isinstance(prior, Penalty):
@@ -112,7 +112,7 @@ def _joined(fits: Sequence["PolynomialFit"], penalties: Sequence[Any]) -> Penalt
 def _remarks(record: Record, fits: Sequence["PolynomialFit"], free_run: bool) -> dict[str, Any]:
     notes, warnings = [], []
     for name, fit in zip(record.signals.outputs, fits, strict=True):
-        if fit.errors.at_rest:
+        if fit.errors.rest:
             notes.append(f"{name} is taken to be at rest before the record, as the data suggest.")
         if fit.is_at_edge:
             notes.append(

@@ -97,6 +97,7 @@ class Solution:
         loss: The sum of squared errors there.
         objective: The loss plus the penalty.
         normal: The normal equations there, without the penalty.
+        gain: What one more step is expected to take off the objective.
     """
 
     theta: Array
@@ -106,6 +107,7 @@ class Solution:
     penalty: Quadratic | None
     converged: bool
     iterations: int
+    gain: float = 0.0
 
     def inverse_factor(self, gauge: int = 0) -> Array:
         """F with FFᵀ = (JᵀJ + P)⁻¹. What the data leave open gets a vast variance.
@@ -191,7 +193,7 @@ def gauss_newton(
             damping = _LEAST_DAMPING
             trial, gain = local.step(damping)
         if gain <= enough or taken == iterations:
-            return Solution(theta, loss, objective, normal, penalty, gain <= enough, taken)
+            return Solution(theta, loss, objective, normal, penalty, gain <= enough, taken, gain)
 
         growth = 4.0
         while True:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit, uint64
 
-from regsysid._types import Array
+from regsysid._types import Array, Ints
 
 compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 
@@ -68,6 +68,87 @@ def is_stable(p: Array) -> bool:
             low, high = p[i], p[n - i]
             p[i], p[n - i] = (low - k * high) / (1 - k * k), (high - k * low) / (1 - k * k)
     return True
+
+
+@compiled
+def reflections(coefficients: Array, radius: float) -> Array:
+    """The reflection coefficients of a stable polynomial whose roots are multiplied by ``radius``.
+
+    Args:
+        coefficients: Those after the leading one, (n,).
+
+    Returns:
+        (n, 1 + n): each reflection coefficient, and its derivatives by the given ones.
+    """
+    n, power = len(coefficients), 1.0
+    p = np.zeros((n, 1 + n))
+    for i in range(n):
+        power *= radius
+        p[i, 0], p[i, 1 + i] = power * coefficients[i], power
+    for m in range(n - 1, 0, -1):
+        k = p[m, 0]
+        for i in range((m + 1) // 2):
+            j = m - 1 - i
+            low, high = p[i, 0], p[j, 0]
+            p[i, 0], p[j, 0] = (low - k * high) / (1 - k * k), (high - k * low) / (1 - k * k)
+            for x in range(1, 1 + n):
+                by_low, by_high, by_k = p[i, x], p[j, x], p[m, x]
+                p[i, x] = (by_low - k * by_high + by_k * (2 * k * p[i, 0] - high)) / (1 - k * k)
+                p[j, x] = (by_high - k * by_low + by_k * (2 * k * p[j, 0] - low)) / (1 - k * k)
+    return p
+
+
+@compiled
+def barrier(coefficients: Array, radius: float, state: float, level: float, out: Array) -> float:
+    """How much a stable P's slow roots p add to the log-determinant of regressors filtered by 1/P.
+
+    For an initial state that is −Σᵢⱼ ln(1 − pᵢpⱼ), and for a level −2·Σᵢ ln(1 − pᵢ). Each has the
+    given weight, and is taken less its value with the roots multiplied by ``radius``.
+
+    Args:
+        coefficients: Those after the leading one, (n,).
+        out: (n, n + 1), for the part of the Hessian that grows at the unit circle, and then minus
+            the gradient.
+    """
+    n, slope = len(coefficients), np.zeros(len(coefficients))
+    own, shrunk = reflections(coefficients, 1.0), reflections(coefficients, radius)
+    out.fill(0.0)
+    total = 0.0
+    for m in range(n):
+        k, s = own[m, 0], shrunk[m, 0]
+        # P(1) is the product of the 1 + k, and the state's determinant that of powers of 1 − k².
+        for sign, weight in ((1.0, (m + 1) * state + 2 * level), (-1.0, (m + 1) * state)):
+            near, far = 1 + sign * k, 1 + sign * s
+            total += weight * math.log(far / near)
+            for i in range(n):
+                slope[i] = sign * (own[m, 1 + i] / near - shrunk[m, 1 + i] / far)
+            for i in range(n):
+                out[i, n] += weight * slope[i]
+                for j in range(n):
+                    out[i, j] += weight * slope[i] * slope[j]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def shifted_sums(x: Array, starts: Ints, count: int, sums: Array) -> None:
+    """Add the products of the stretches x[start : start + count], each with each, to ``sums``.
+
+    Where two stretches both lie one sample before those listed just ahead of them, their product
+    differs from that of those only at its ends.
+    """
+    size = len(starts)
+    own = np.zeros((size, size))
+    for i in range(size):
+        for j in range(i + 1):
+            a, b, total = starts[i], starts[j], 0.0
+            if j and starts[i - 1] == a + 1 and starts[j - 1] == b + 1:
+                total = own[i - 1, j - 1] + x[a] * x[b] - x[a + count] * x[b + count]
+            else:
+                for t in range(count):
+                    total += x[uint64(a + t)] * x[uint64(b + t)]
+            own[i, j] = total
+            sums[i, j] += total
+            sums[j, i] = sums[i, j]
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The polynomial structure behind output error, ARMAX and Box–Jenkins, for one output."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
@@ -13,6 +13,7 @@ from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.prediction_error import polynomial_loops as loops
 from regsysid.prediction_error.driver import NormalEquations
+from regsysid.prediction_error.filters import barrier, shifted_sums
 from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.gaps import Gaps
 from regsysid.prediction_error.polynomial_orders import Orders
@@ -20,21 +21,29 @@ from regsysid.regression.moments import Moments
 
 _BLOCK = 2048
 """Samples of the Jacobian that are held at a time."""
+_WEIGHT = 2.0
+"""Of the barrier. The likelihood has 1, but short records give better models with more."""
+_MEMORIES, _MEMORIES_AT_REST = 30, 4
+"""The barrier fades for poles whose memory fits into an experiment more often than this."""
 
 
 class PolynomialErrors:
     """The prediction errors of one output, as the Gauss–Newton driver takes them.
 
     θ holds the coefficients, the offset if the record has one, and then each experiment's initial
-    state.
+    state. With that state fitted, a pole of the predictor on the unit circle would be a free
+    sinusoid, so the sum of squares often falls all the way to that edge. The likelihood with the
+    state integrated out has no such minima. The loss has its form: the sum of squares times
+    exp(barrier/N), where the barrier is the log-determinant of the state's regressors.
 
     Args:
         record: The data, with one output.
         orders: The model's orders and delays.
         skip: How many samples at the start of each experiment don't count; by default as few as
             the orders allow.
-        at_rest: Take the plant to be at rest for the first inputs, which all experiments share.
-            Only the noise then has an initial state, and every sample counts.
+        rest: Take every experiment to start from one steady state: that of the "first" inputs, or
+            of "unknown" ones. θ then ends with the output there and any unknown inputs, if the
+            record has an offset. There are no initial states, and every sample counts.
         band: A filter on the errors. With one, C is taken to be A, so that they are those of a
             free run; the orders must have no C or D of their own.
     """
@@ -44,13 +53,14 @@ class PolynomialErrors:
         record: Record,
         orders: Orders,
         skip: int | None = None,
-        at_rest: bool = False,
+        rest: str | None = None,
         band: Prefilter | None = None,
     ) -> None:
-        self.record, self.orders, self.at_rest, self.band = record, orders, at_rest, band
-        self.skip = 0 if at_rest else orders.skip if skip is None else skip
-        self.shared = orders.count + record.offset
-        self.form = _Form(replace(orders, nc=orders.na) if band else orders, record.offset, at_rest)
+        self.record, self.orders, self.rest, self.band = record, orders, rest, band
+        self.skip = 0 if rest else orders.skip if skip is None else skip
+        levels = record.offset * (1 + len(orders.nk) * (rest == "unknown"))
+        self.shared = orders.count + levels
+        self.form = _Form(replace(orders, nc=orders.na) if band else orders, levels, bool(rest))
         parts = [part for part in record.experiments if record.weight[part][self.skip :].any()]
         self.size = self.shared + len(parts) * self.form.states
         what = "The number of coefficients and initial states"
@@ -60,6 +70,14 @@ class PolynomialErrors:
         held = [*places["f"], *places["a" if band else "c"]]
         self.denominators = [at for at in held if at.stop > at.start]
         """Where θ holds the polynomials that must be stable."""
+
+        memories = _MEMORIES_AT_REST if rest else _MEMORIES
+        self._radius = max(1 - memories * len(parts) / len(record), 0.9)
+        self._barriers = [
+            (at, _WEIGHT * record.offset * is_noise, np.zeros((size, size + 1)))
+            for at, is_noise in zip(held, [False] * len(orders.nf) + [not band], strict=True)
+            if (size := at.stop - at.start) and (is_noise or not rest)
+        ]
 
         shared = np.arange(self.shared)
         if band:
@@ -75,22 +93,36 @@ class PolynomialErrors:
         total = 0.0
         for run in self.runs:
             total += run.loss(theta[run.places])
-        return total
+        self._squares = total
+        return total * self.stretch(theta) if math.isfinite(total) else total
+
+    def stretch(self, theta: Array) -> float:
+        """The loss over the sum of squares, at a point where the predictor is stable."""
+        total, state = 0.0, _WEIGHT * len(self.runs)
+        for at, level, slopes in self._barriers:
+            total += barrier(theta[at], self._radius, state, level, slopes)
+        self._stretch = math.exp(min(total / self.rows, 100))
+        return self._stretch
 
     def linearize(self, theta: Array) -> NormalEquations:
-        sums = self._sums(_Run.blocks)
+        sums = self._sums(_Run.sums)
+        for at, _, slopes in self._barriers:
+            slopes = slopes * (self._squares / (2 * self.rows))
+            sums[at, at] += slopes[:, :-1]
+            sums[at, -1] += slopes[:, -1]
+        sums *= self._stretch
         return NormalEquations(sums[:-1, :-1], sums[:-1, -1], self.rows)
 
     def equation_errors(self) -> NormalEquations:
         """The normal equations of a Steiglitz–McBride step from the latest point."""
-        sums = self._sums(lambda run: run.blocks(measured=True))
+        sums = self._sums(lambda run: run.sums(measured=True))
         return NormalEquations(sums[:-1, :-1], sums[:-1, -1], self.rows)
 
     def coloured(self, noise: Prefilter) -> Array:
         """JᵀΣJ at the latest point, for errors that are white noise through a filter."""
         if self.band:
             noise = Prefilter(noise.sections + self.band.sections)
-        return self._sums(lambda run: _filtered(run.blocks(), noise))[:-1, :-1]
+        return self._sums(lambda run: _products(_filtered(run.blocks(), noise)))[:-1, :-1]
 
     def folds(self, theta: Array, count: int) -> list[Moments]:
         """The sums over each of several stretches of the record, at the latest point."""
@@ -111,30 +143,27 @@ class PolynomialErrors:
             errors[run.counted] = run.errors / (run.gaps.stretch if run.gaps else 1.0)
         return errors
 
-    def _sums(self, blocks: Callable[["_Run"], Iterator[Array]]) -> Array:
-        """[J e]ᵀ[J e]."""
+    def _sums(self, own: Callable[["_Run"], Array]) -> Array:
+        """[J e]ᵀ[J e], from that of each experiment."""
+        if len(self.runs) == 1 and not self.band:
+            return own(self.runs[0])
         sums = np.zeros((self.size + 1, self.size + 1))
         for run in self.runs:
-            own = 0.0
-            for block in blocks(run):
-                own += block @ block.T
-            if len(self.runs) == 1 and not self.band:
-                return np.asarray(own)
-            run.add(np.asarray(own), sums)
+            run.add(own(run), sums)
         return sums
 
 
 class _Form:
     """What the compiled loops need to know of the orders, and where they leave the Jacobian."""
 
-    def __init__(self, orders: Orders, offset: bool, at_rest: bool) -> None:
-        self.orders, self.nk = orders, np.array(orders.nk, dtype=np.int64)
-        transients = [nf * (not at_rest) for nf in orders.nf]
-        self.states = sum(transients) + orders.noise_states
-        sizes = [*orders.sizes, int(offset), *transients, orders.noise_states]
+    def __init__(self, orders: Orders, levels: int, at_rest: bool) -> None:
+        self.orders, self.at_rest, self.nk = orders, at_rest, np.array(orders.nk, dtype=np.int64)
+        transients = [n * (not at_rest) for n in (*orders.nf, orders.noise_states)]
+        self.states = sum(transients)
+        sizes = [*orders.sizes, levels * (not at_rest), *transients]
         self.edges = np.array([0, *accumulate(sizes)])
         self.pad = max([*orders.sizes, *(self.nk + orders.nb).tolist()]) + 1
-        self.offset_is_inner = bool(transients and transients[0])
+        self.offset_is_inner = bool(transients[0])
 
         tops = [loops.SHARED_ROWS + loops.INPUT_ROWS * i for i in range(len(orders.nk))]
         sources = [
@@ -146,10 +175,11 @@ class _Form:
             (loops.BY_OFFSET, 0),
             *((top + loops.BY_X, 0) for top in tops),
             (loops.BY_Z, 0),
-            (loops.ERROR, 0),
         ]
-        pairs = zip(sources, [*sizes, 1], strict=True)
+        pairs = zip(sources, sizes, strict=True)
         columns = [(row, lag + k) for (row, lag), size in pairs for k in range(size)]
+        self.level_rows = [loops.BY_OFFSET, *(top + loops.BY_X for top in tops)][: levels * at_rest]
+        columns += [(row, 0) for row in (*self.level_rows, loops.ERROR)]
         self.signals, self.lags = np.array(columns).T
         self.measured_signals = self.signals.copy()
         for at in orders.places["f"]:
@@ -172,14 +202,19 @@ class _Run:
         length, inputs = form.pad + part.stop - part.start, len(form.nk)
         self.first = form.pad + owner.skip
         self.u, self.y = np.zeros((inputs, length)), np.zeros(length)
-        self.u[:, form.pad :] = (record.u[part] - record.u[0] * owner.at_rest).T
-        self.y[form.pad :] = record.y[part, 0]
+        self.centred = self.y[form.pad :], *self.u[:, form.pad :]
+        self.measured = record.y[part, 0], *record.u[part].T
+        self._centre([0.0, *record.u[0] * (owner.rest == "first")])
         self.work = np.zeros((loops.SHARED_ROWS + loops.INPUT_ROWS * inputs, length))
         self.given = self.u, self.y, self.first, form.offset_is_inner
+        signals = form.signals, form.measured_signals
+        self.starts = [rows * length + self.first - form.lags for rows in signals]
         self.raw = self.work[loops.ERROR, self.first :]
 
     def loss(self, theta: Array) -> float:
         form, self.theta = self.form, theta
+        if form.at_rest:
+            self._centre(theta[form.orders.count :])
         if not loops.predict(theta, form.edges, form.nk, *self.given, self.work):
             return math.inf
         if self.gaps:
@@ -190,12 +225,19 @@ class _Run:
             errors = self.band(errors, np.array([0, len(errors)]))
         return ddot(errors, errors)
 
+    def sums(self, measured: bool = False) -> Array:
+        """[J e]ᵀ[J e] over this experiment's parameters."""
+        if self.band or self.gaps or not self.is_whole:
+            return _products(self.blocks(measured))
+        starts, count = self._differentiated(measured), len(self.weight)
+        sums = np.zeros((len(starts), len(starts)))
+        for done in range(0, count, _BLOCK):
+            shifted_sums(self.work.ravel()[done:], starts, min(count - done, _BLOCK), sums)
+        return sums
+
     def blocks(self, measured: bool = False) -> Iterator[Array]:
         """[J e]ᵀ, (this experiment's parameters + 1, samples), a block of samples at a time."""
-        form = self.form
-        loops.differentiate(self.theta, form.edges, *self.given, self.work)
-        signals = form.measured_signals if measured else form.signals
-        blocks = self._shifted(signals * len(self.y) + self.first - form.lags)
+        blocks = self._shifted(self._differentiated(measured))
         if self.gaps:
             blocks = self.gaps.bridged_blocks(self.theta, self.raw, blocks)
         return _filtered(blocks, self.band) if self.band else blocks
@@ -205,6 +247,20 @@ class _Run:
         places = np.append(self.places, len(sums) - 1)
         np.add.at(sums, (places[:, None], places), own)
 
+    def _centre(self, levels: Iterable[float]) -> None:
+        """Take the output, and as many inputs as there are further levels, about those levels."""
+        for own, measured, level in zip(self.centred, self.measured, levels, strict=False):
+            np.subtract(measured, level, out=own)
+
+    def _differentiated(self, measured: bool) -> Ints:
+        """Fill in the signals of J, and tell where in ``work`` each column of [J e] begins."""
+        form = self.form
+        loops.differentiate(self.theta, form.edges, *self.given, self.work)
+        if form.level_rows:
+            levels = len(form.level_rows)
+            loops.differentiate_by_levels(self.theta, form.edges, form.nk, levels, self.work)
+        return self.starts[measured]
+
     def _shifted(self, starts: Ints) -> Iterator[Array]:
         for done in range(0, len(self.weight), _BLOCK):
             weight = self.weight[done : done + _BLOCK]
@@ -213,6 +269,10 @@ class _Run:
             if not (self.is_whole or self.gaps):
                 block *= weight
             yield block
+
+
+def _products(blocks: Iterator[Array]) -> Array:
+    return np.asarray(sum(block @ block.T for block in blocks))
 
 
 def _filtered(blocks: Iterator[Array], prefilter: Prefilter) -> Iterator[Array]:

@@ -51,7 +51,7 @@ class PolynomialFit:
     @property
     def variance(self) -> float:
         """The mean squared error, for criteria."""
-        return self.solution.loss / self.errors.rows
+        return self.solution.loss / (self.errors.stretch(self.solution.theta) * self.errors.rows)
 
     @cached_property
     def parameters(self) -> float:
@@ -107,10 +107,12 @@ class PolynomialFit:
         below = np.array([orders.monic(theta, "f", i).sum() for i in range(len(orders.nf))])
         inner = below[0] if errors.form.offset_is_inner else 1.0
         gains = np.array([theta[at].sum() for at in orders.places["b"]]) * (inner / below)
+        weight = inner * orders.monic(theta, "a").sum()
         constant = theta[orders.count] if errors.record.offset else 0.0
-        if errors.at_rest:
-            constant -= gains @ errors.record.u[0]
-        return inner * orders.monic(theta, "a").sum(), gains, constant
+        if errors.rest and errors.record.offset:
+            inputs = errors.record.u[0] if errors.rest == "first" else theta[orders.count + 1 :]
+            constant = weight * constant - gains @ inputs
+        return weight, gains, constant
 
     @property
     def is_at_edge(self) -> bool:

@@ -4,8 +4,8 @@ For one output and one experiment, with a unit impulse δ at the first sample th
 
     wᵢ = (Bᵢ uᵢ + Xᵢ δ) / Fᵢ        v = A y − Σ wᵢ − offset        e = (D v − Z δ) / C
 
-Xᵢ and Z stand for the unknown past. Unless the plant starts at rest, the offset is added before
-the first input's F, which keeps it finite for an integrator. Each column of ∂ŷ/∂θ is a shifted
+Xᵢ and Z stand for the unknown past. The offset is added before the first input's F, if there is
+one, which keeps it finite for an integrator. Each column of ∂ŷ/∂θ is a shifted
 copy of one of a few filtered signals, and these are the rows of ``work``.
 
 ``theta`` holds a, each bᵢ, c, d, each fᵢ, the offset, each Xᵢ and Z; ``edges`` says where each
@@ -83,7 +83,7 @@ def predict(
         for t in range(len(v)):
             v[t] -= w[t]
     multiply(_monic(theta, edges, nu + 2), v, e, _ZERO)
-    _add_impulses(e, first, theta[edges[3 * nu + 4] :], -1.0)
+    _add_impulses(e, first, theta[edges[3 * nu + 4] : edges[3 * nu + 5]], -1.0)
     divide(c, e)
     return True
 
@@ -124,3 +124,21 @@ def differentiate(
     for t in range(len(step)):
         total += step[t]
         step[t] = total
+
+
+@compiled
+def differentiate_by_levels(theta: Array, edges: Ints, nk: Ints, levels: int, work: Array) -> None:
+    """Fill in the derivatives by the levels of rest, after ``differentiate``.
+
+    The output's is AD/C of a step, and takes the offset's row. An input's is −BD/(CF) of a step,
+    and takes the row of its X.
+    """
+    given = work[BY_OFFSET].copy()
+    work[BY_OFFSET].fill(0.0)
+    multiply(_monic(theta, edges, _ZERO), given, work[BY_OFFSET], _ZERO)
+    for i in range(levels - 1):
+        row, total = work[SHARED_ROWS + INPUT_ROWS * i + BY_X], 0.0
+        for t in range(len(row)):
+            total -= row[t]
+            given[t], row[t] = total, 0.0
+        multiply(theta[edges[1 + i] : edges[2 + i]], given, row, nk[i])

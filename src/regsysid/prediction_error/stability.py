@@ -14,7 +14,7 @@ from regsysid.prediction_error.driver import (
     Structure,
     gauss_newton,
 )
-from regsysid.prediction_error.filters import is_stable
+from regsysid.prediction_error.filters import is_stable, reflections
 
 _START_RADIUS = 1 - 1e-4
 _EDGE = 1 - 1e-9
@@ -52,7 +52,7 @@ def slide(
     """
     start, high = stuck.theta.copy(), np.full(len(stuck.theta), np.inf)
     for at in denominators:
-        start[at], high[at] = _reflections(stuck.theta[at]), _EDGE
+        start[at], high[at] = reflections(stuck.theta[at], 1.0)[:, 0], _EDGE
     start = np.clip(start, -high, high)
     reflected = _Reflected(structure, denominators, stuck.penalty)
     if not math.isfinite(reflected.loss(start)):
@@ -94,10 +94,3 @@ class _Reflected:
         if self.penalty:
             normal = self.penalty.added_to(normal, self._theta)
         return NormalEquations(slopes.T @ normal.gram @ slopes, normal.moment @ slopes, normal.rows)
-
-
-def _reflections(coefficients: Array) -> Array:
-    p = coefficients.copy()
-    for n in range(len(p) - 1, 0, -1):
-        p[:n] = (p[:n] - p[n] * p[n - 1 :: -1]) / max(1 - p[n] ** 2, 1e-16)
-    return p

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
@@ -25,8 +26,13 @@ _HEAT_TOLERANCE = 0.02
 """A start is followed this far, to see where it leads. Only the best goes on to the end."""
 _SWAPS = 3
 _SWAP_ROUNDS = 3
-_SHARP = 0.06
-"""The standard error of a denominator's coefficients under which its roots are well determined."""
+_SHARP, _SHARP_PLANT, _SHARP_SHARED = 0.035, 0.06, 0.15
+"""The standard error of a denominator's coefficients under which no better minimum tends to exist:
+in general, without a noise model, and where plant and noise share their poles."""
+_LEVEL = 1e-3
+"""How often a plant that was at rest is taken not to be."""
+_RARE = 0.25
+"""The share of samples at which inputs move, under which they move in steps."""
 
 
 def fit_polynomial(
@@ -37,6 +43,7 @@ def fit_polynomial(
     starts: Sequence[Polynomials] = (),
     thorough: bool = True,
     skip: int | None = None,
+    rests: Sequence[str] = (),
     penalty: Quadratic | None = None,
     band: Prefilter | None = None,
     iterations: int = 200,
@@ -52,6 +59,8 @@ def fit_polynomial(
         thorough: Whether to search on, from more starts and by moving roots, until the minimum
             is beyond doubt. If not, the pilot gives one start.
         skip: How many first samples of each experiment don't count; at least ``orders.skip``.
+        rests: Steady states to start the record from, as ``PolynomialErrors`` names them. The
+            first that the data don't speak against is taken, and otherwise the state is fitted.
         penalty: A penalty on the coefficients.
         band: A filter on the errors, for orders without C and D.
         iterations: The most steps from the best start.
@@ -68,19 +77,37 @@ def fit_polynomial(
         )
     pilot = pilot or Pilot(record, orders.nk, max(orders.sizes))
     race = _Race(Starts(errors, pilot, penalty), min(iterations, _HEAT_STEPS))
-    race.run(starts, thorough)
-    return PolynomialFit(errors, finish(errors, race.winner(), iterations, tolerance))
+    in_doubt = race.run(starts, thorough)
+    for rest in rests:
+        if still := race.from_rest(rest):
+            race = still
+            if in_doubt:
+                race.move_roots()
+            break
+    return PolynomialFit(race.errors, finish(race.errors, race.winner(), iterations, tolerance))
+
+
+def likely_rests(record: Record) -> tuple[str, ...]:
+    """The steady states that a record may have started from, the simplest first.
+
+    A step test says little about its start but that it was steady, and unknown earlier inputs would
+    leave the gain open. So inputs that move in steps are first taken to have been where they begin.
+    """
+    firsts = record.u[record.bounds[:-1]]
+    in_steps = np.count_nonzero(record.u[1:] != record.u[:-1]) < _RARE * record.u.size
+    steady = record.offset and in_steps and (firsts == firsts[0]).all()
+    return ("first", "unknown") if steady else ("unknown",)
 
 
 def finish(
     errors: PolynomialErrors, found: Solution, iterations: int = 200, tolerance: float = 1e-4
 ) -> Solution:
     """Carry a search on to its end, along the edge of stability if it gets there."""
-    left = max(iterations - found.iterations, 0)
-    last = gauss_newton(
-        errors, found.theta, penalty=found.penalty, iterations=left, tolerance=tolerance
-    )
-    last = replace(last, iterations=found.iterations + last.iterations)
+    last, left = found, max(iterations - found.iterations, 0)
+    if not (found.converged and found.gain <= tolerance * found.loss / errors.rows):
+        options = {"penalty": found.penalty, "iterations": left, "tolerance": tolerance}
+        last = gauss_newton(errors, found.theta, **options)
+        last = replace(last, iterations=found.iterations + last.iterations)
     if last.iterations < iterations and PolynomialFit(errors, last).is_at_edge:
         return slide(errors, last, errors.denominators, min(iterations - last.iterations, 50))
     return last
@@ -93,18 +120,40 @@ class _Race:
         self.starts, self.errors, self.steps = starts, starts.errors, steps
         self.best: Solution | None = None
 
-    def run(self, given: Sequence[Polynomials], thorough: bool) -> None:
+    def run(self, given: Sequence[Polynomials], thorough: bool) -> bool:
+        """Try one start after another, and tell whether the minimum stayed in doubt."""
         self._enter(self.starts.following(system) for system in given)
         for start in self.starts.fresh():
             self._enter([start])
             if self.best and (not thorough or self._is_beyond_doubt(self.best)):
-                return
+                return False
+        self.move_roots()
+        return True
+
+    def move_roots(self) -> None:
         for _ in range(_SWAP_ROUNDS):
             before = self.winner()
             for at in self.errors.denominators:
                 self._enter(self.starts.swaps(self.winner().theta, at, _SWAPS))
             if before.objective - self.winner().objective < before.loss / self.errors.rows:
                 return
+
+    def from_rest(self, rest: str) -> "_Race | None":
+        """The race carried on from a steady state, unless a likelihood-ratio test rejects that."""
+        errors, best, count = self.errors, self.winner(), self.errors.orders.count
+        still = PolynomialErrors(errors.record, errors.orders, rest=rest, band=errors.band)
+        saved = errors.size - still.size + still.rows - errors.rows
+        if saved < 0:
+            return None
+        variance = best.loss / max(errors.rows - errors.size, 1)
+        allowed = chdtri(max(saved, 1), _LEVEL) * variance
+        theta = np.append(best.theta[:count], np.zeros(still.size - count))
+        first = gauss_newton(still, theta, penalty=best.penalty, iterations=1)
+        if first.objective - first.gain > best.objective + 2 * allowed:
+            return None
+        race = _Race(Starts(still, self.starts.pilot, best.penalty), self.steps)
+        race.best = finish(still, replace(first, iterations=best.iterations + first.iterations))
+        return race if race.best.objective <= best.objective + allowed else None
 
     def winner(self) -> Solution:
         if self.best is None:
@@ -137,6 +186,7 @@ class _Race:
         chance = 3 * math.sqrt(2 * (len(pilot.a) + pilot.b.size)) / errors.rows
         if not found.converged or variance > pilot.variance * (1 + chance):
             return False
-        factor = found.inverse_factor()
+        factor, orders = found.inverse_factor(), errors.orders
         spreads = [np.sum(factor[at] ** 2, axis=1).max() for at in errors.denominators]
-        return bool(variance * max(spreads) < _SHARP**2)
+        sharp = _SHARP if orders.noise_states else _SHARP_PLANT
+        return bool(variance * max(spreads) < (_SHARP_SHARED if orders.na else sharp) ** 2)

@@ -22,8 +22,8 @@ from regsysid.search.criteria import Quality
 from regsysid.search.delay import find_delays
 from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
 from regsysid.search.pilot import Pilot
-from regsysid.search.polynomial import finish, fit_polynomial
-from regsysid.search.polynomial_variants import FocusedFit, from_rest, made_stable
+from regsysid.search.polynomial import finish, fit_polynomial, likely_rests
+from regsysid.search.polynomial_variants import FocusedFit, made_stable
 
 _DEFAULTS = {
     "na": range(1, 13),
@@ -68,11 +68,11 @@ class Fitter:
         """Search the orders that are ranges or None, on a record with one output."""
         choices, start = _choices(record, given)
         searching = any(len(values) > 1 for values in choices.values())
-        thorough, inputs = not searching or len(record) < _LONG_RECORD, record.u.shape[1]
-        return search_orders(
+        inputs = record.u.shape[1]
+        chosen = search_orders(
             record,
             choices,
-            lambda part, named: self.fit(part, _orders(named, inputs), thorough),
+            lambda part, named: self.fit(part, _orders(named, inputs), final=not searching),
             quality=_quality,
             errors=_errors_on,
             criterion=criterion,
@@ -80,9 +80,17 @@ class Fitter:
             moves=_moves(inputs, given),
             whole_grid=1 if any(order is None for order in given.values()) else WHOLE_GRID,
         )
+        if not searching:
+            return chosen
+        self._latest = (chosen.fit.fit.system,)
+        return replace(chosen, fit=self.fit(record, chosen.fit.fit.orders))
 
-    def fit(self, record: Record, orders: Orders, thorough: bool = True) -> Estimate:
-        """Fit given orders. The latest fit is one of the starts."""
+    def fit(self, record: Record, orders: Orders, final: bool = True) -> Estimate:
+        """Fit given orders. The latest fit is one of the starts.
+
+        Candidates, which are not final, don't try an unknown steady state: it moves the estimate
+        little, and their scores by chance.
+        """
         fitted = replace(orders, nc=0, nd=0) if self.band else orders
         places = orders.plant_places if self.band else np.arange(orders.count)
         pilot = Pilot(record, orders.nk, max(fitted.sizes))
@@ -92,9 +100,17 @@ class Fitter:
         if tuned:
             ridge = _STARTING_RIDGE * pilot.variance * np.eye(fitted.count)
             penalty = Quadratic(ridge, np.zeros(fitted.count))
-        options = {"thorough": thorough, "penalty": penalty, "band": self.band}
-        fit = fit_polynomial(record, fitted, pilot=pilot, starts=self._latest, **options)
-        estimate = Estimate(from_rest(fit), fixed, {})
+        fit = fit_polynomial(
+            record,
+            fitted,
+            pilot=pilot,
+            starts=self._latest,
+            thorough=final or len(record) < _LONG_RECORD,
+            rests=likely_rests(record)[: None if final else -1],
+            penalty=penalty,
+            band=self.band,
+        )
+        estimate = Estimate(fit, fixed, {})
         if tuned:
             estimate = self._tuned(estimate.fit, places, orders.count)
         fit = made_stable(estimate.fit)
@@ -150,16 +166,16 @@ def _quality(estimate: Estimate) -> Quality:
     fit = estimate.fit.plant if isinstance(estimate.fit, FocusedFit) else estimate.fit
     errors = fit.errors
     share, samples = errors.rows / errors.samples, float(errors.record.weight.sum())
-    at_rest = errors.at_rest * len(errors.runs) * sum(fit.orders.nf)
-    parameters = fit.flexibility + at_rest + share * (samples - errors.samples)
-    return Quality(fit.solution.loss / (share * samples), parameters, share * samples)
+    states = bool(errors.rest) * len(errors.runs) * (sum(fit.orders.nf) + fit.orders.noise_states)
+    parameters = fit.flexibility + states + share * (samples - errors.samples)
+    return Quality(fit.variance * errors.samples / samples, parameters, share * samples)
 
 
 def _errors_on(estimate: Estimate, record: Record) -> Array:
     """The errors on a record whose experiments carry on from the fit's."""
     fit = estimate.fit.plant if isinstance(estimate.fit, FocusedFit) else estimate.fit
     band = fit.errors.band
-    longer = PolynomialErrors(record, fit.orders, at_rest=fit.errors.at_rest, band=band)
+    longer = PolynomialErrors(record, fit.orders, rest=fit.errors.rest, band=band)
     if longer.size != fit.errors.size:
         raise EstimationError('An experiment is too short to cross-validate. Use criterion="bic".')
     longer.loss(fit.solution.theta)

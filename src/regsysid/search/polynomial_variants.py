@@ -1,10 +1,9 @@
-"""Further fits that start from a polynomial model's: at rest, stable, or with a noise model."""
+"""Further fits that start from a polynomial model's: stable, or with a noise model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri
 
 from regsysid._types import Array
 from regsysid.prediction_error.driver import Quadratic, gauss_newton
@@ -14,37 +13,9 @@ from regsysid.prediction_error.polynomial_fit import PolynomialFit
 from regsysid.prediction_error.polynomial_orders import Orders
 from regsysid.prediction_error.stability import slide, stabilized
 from regsysid.search.feedback import has_feedback
-from regsysid.search.polynomial import finish
 
-_LEVEL = 1e-3
-"""How often a plant that was at rest is taken not to be."""
 _REACH = {False: 15.0, True: 1.0}
 """By how many standard deviations an estimate may move to be stable, without and with feedback."""
-
-
-def from_rest(fit: PolynomialFit) -> PolynomialFit:
-    """The fit with the plant at rest before the record, unless the data speak against that.
-
-    A step test says little about its start but that it was steady, and an unknown state would
-    leave the gain open.
-    """
-    errors, solution = fit.errors, fit.solution
-    record, orders = errors.record, errors.orders
-    firsts = record.u[record.bounds[:-1]]
-    if not any(orders.nf) or (firsts != (firsts[0] if record.offset else 0)).any():
-        return fit
-    still = PolynomialErrors(record, orders, at_rest=True, band=errors.band)
-    saved = errors.size - still.size + still.rows - errors.rows
-    allowed = solution.objective + chdtri(saved, _LEVEL) * solution.noise_variance()
-    theta = np.zeros(still.size)
-    theta[: orders.count] = solution.theta[: orders.count]
-    first = gauss_newton(still, theta, penalty=solution.penalty, iterations=2)
-    if first.objective > 2 * allowed:
-        return fit
-    found = finish(still, first)
-    if found.objective > allowed:
-        return fit
-    return PolynomialFit(still, replace(found, iterations=solution.iterations + found.iterations))
 
 
 def made_stable(fit: PolynomialFit) -> PolynomialFit:
@@ -72,7 +43,7 @@ class FocusedFit(PolynomialFit):
     @classmethod
     def about(cls, plant: PolynomialFit, orders: Orders, penalty: Quadratic | None) -> "FocusedFit":
         """Hold the plant, and fit the rest of a model of these orders to the unfiltered errors."""
-        errors = PolynomialErrors(plant.errors.record, orders, at_rest=plant.errors.at_rest)
+        errors = PolynomialErrors(plant.errors.record, orders, rest=plant.errors.rest)
         white, high = np.zeros(errors.size), np.full(errors.size, np.inf)
         low, held = -high, orders.plant_places
         white[held] = low[held] = high[held] = plant.coefficients
