@@ -23,6 +23,7 @@ from .estimators.s3i import s3i as s3i
 from .estimators.spectrum import spectrum as spectrum
 from .estimators.state_space import state_space as state_space
 from .models.block import BlockModel as BlockModel
+from .models.ensemble import EnsembleModel as EnsembleModel
 from .models.fit_report import FitReport as FitReport
 from .models.kernel import KernelModel as KernelModel
 from .models.linear import LinearModel as LinearModel

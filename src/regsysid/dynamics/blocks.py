@@ -80,6 +80,14 @@ class BlockSystem:
             rows = slice(first, first + _CHUNK)
             yield rows, self._advance(vector, entries, u[rows], state, sensitivity)[1]
 
+    def growth(self, u: Array, state: Array) -> float:
+        """The factor by which a small error in the state has grown at the end of a run."""
+        sensitivity = np.eye(self.order)
+        self._advance(self.vector, _NONE, u, state.copy(), sensitivity)
+        if not np.isfinite(sensitivity).all():
+            return np.inf
+        return float(np.abs(np.linalg.eigvals(sensitivity)).max())
+
     def tangent(self, z: Array) -> Array:
         """[A B; C D] of the linearization at each row of hidden signals, stacked."""
         count, matrix = len(self.curves), self.matrix[:, :-1]

@@ -111,7 +111,7 @@ def block_model(
     share = min(_TUNED / len(runs.y), 1.0)
     heads = [slice(p.start, p.start + max(int(share * (p.stop - p.start)), 2)) for p in runs.parts]
     pieces = [(runs.u[rows], measured[rows], x) for rows, x in zip(heads, fit.states, strict=True)]
-    poles = np.broadcast_to(runs.weighted_for(fit.errors).pole, runs.y.shape[1]).copy()
+    poles = np.minimum(runs.correlation(fit.errors), 0.999)
     tracker = Tracker.tuned(system, poles, pieces, fit.trace[:, system.states])
     one_step = [y - tracker.ahead(u, y, tracker.near(x), 1)[:, -len(poles) :] for u, y, x in pieces]
     z = fit.trace[:, : len(fit.roles)]

@@ -18,7 +18,8 @@ _TERM_SPREAD = 1.0
 _STATE_SPREAD = 2.0
 _HEAD = 200
 _STRESS = 1.3, -1.3
-MODE = "both"
+_MOST_GROWTH = 1.5
+"""Of an error in the state, over a whole run. An integrator's is about 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +76,13 @@ class BlockFit:
 
     @cached_property
     def score(self) -> float:
-        """The mean squared error on blocks of samples that are left out of the fit in turn."""
-        if MODE == "bic":
-            return self.bic
-        with np.errstate(over="ignore", invalid="ignore"):
-            losses = self._structure().held_back(self._theta, self._prior().matrix)
-        held = max(float(losses.sum()), self.loss) / self.runs.count
-        held = held if math.isfinite(held) else math.inf
-        return math.sqrt(held * self.bic) if MODE == "both" else held
-
-    @cached_property
-    def bic(self) -> float:
-        n = self.runs.count
-        dof = (self.solution or self.refined(0).solution).degrees_of_freedom()
-        return self.loss / n * math.exp(min(dof * self.noise / self.loss * math.log(n), 50))
+        """The mean loss, raised by BIC's penalty for as many samples as are independent."""
+        solution = self.solution or self.refined(0).solution
+        if solution is None:
+            return math.inf
+        independent = max(self.loss, 1e-16 * self.runs.count) / self.noise
+        penalty = solution.degrees_of_freedom() * max(math.log(independent), 2) / independent
+        return max(self.loss / self.runs.count, 1e-16) * math.exp(min(penalty, 50))
 
     @cached_property
     def is_sound(self) -> bool:
@@ -101,7 +95,10 @@ class BlockFit:
             return False
         (k, u, limit), system, n = self.runs.probe, self.system, self.system.order
         noise = 0.2 * np.random.default_rng(0).standard_normal(u.shape)
-        trace = np.vstack([system.trace(size * u + noise, self.states[k]) for size in _STRESS])
+        probes = [size * u + noise for size in _STRESS]
+        if max(system.growth(probe, self.states[k]) for probe in probes) > _MOST_GROWTH:
+            return False
+        trace = np.vstack([system.trace(probe, self.states[k]) for probe in probes])
         if not np.abs(trace[:, system.outputs]).max() < 10 * limit:
             return False
         z = trace[:, : len(self.roles)]

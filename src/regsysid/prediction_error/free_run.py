@@ -8,7 +8,7 @@ import numpy as np
 
 from regsysid._types import Array, Ints
 from regsysid.prediction_error.driver import NormalEquations
-from regsysid.prediction_error.runs import FOLDS, Runs
+from regsysid.prediction_error.runs import Runs
 
 
 class Recursion(Protocol):
@@ -57,56 +57,31 @@ class FreeRun:
             return float(np.vdot(self.errors, self.errors))
 
     def linearize(self, theta: Array) -> NormalEquations:
-        grams, moments = self._sums(theta, None)
-        return NormalEquations(grams[0], moments[0], self._runs.count)
-
-    def held_back(self, theta: Array, prior: Array) -> Array:
-        """The loss on each block of samples, of a fit to the others: (FOLDS,).
-
-        Each fit is one Gauss–Newton step from θ, and is scored in the same linearization.
-
-        Args:
-            prior: The matrix of a penalty on the step, which keeps it where that holds.
-        """
-        self.loss(theta)
-        folds = self._runs.folds
-        grams, moments = self._sums(theta, folds)
-        others = grams.sum(axis=0) - grams[:FOLDS] + prior
-        steps = np.linalg.solve(others, -moments[:FOLDS, :, None])
-        change = steps * (grams[:FOLDS] @ steps - 2 * moments[:FOLDS, :, None])
-        losses = np.bincount(folds, np.sum(self.errors**2, axis=1), FOLDS + 1)
-        return losses[:FOLDS] + change.sum(axis=(1, 2))
-
-    def _sums(self, theta: Array, folds: Ints | None) -> tuple[Array, Array]:
-        """JᵀJ and Jᵀe of each fold, or of all samples as one."""
         from regsysid.dynamics.block_recursion import whiten
 
         runs, (vector, states) = self._runs, self.split(theta)
-        groups, shared, order = 1 if folds is None else FOLDS + 1, len(self._entries), len(states.T)
-        grams, moments = np.zeros((groups, len(theta), len(theta))), np.zeros((groups, len(theta)))
+        shared, order = len(self._entries), len(states.T)
+        whole, moments = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
         for k, (part, state) in enumerate(zip(runs.parts, states, strict=True)):
-            size = shared + order
-            last = np.zeros((runs.y.shape[1], size))
-            gram, moment = np.zeros((groups, size, size)), np.zeros((groups, size))
-            for rows, slopes in self._system.sensitivities(
-                runs.u[part], state, self._entries, vector
-            ):
-                errors = self.errors[part][rows]
-                now, before = (tap[part][rows] for tap in runs.taps)
-                whiten(slopes, now, before, last)
-                for group in [0] if folds is None else np.unique(folds[part][rows]):
-                    chosen = slice(None) if folds is None else folds[part][rows] == group
-                    jacobian = slopes[chosen].reshape(-1, size)
-                    gram[group] += jacobian.T @ jacobian
-                    moment[group] += errors[chosen].ravel() @ jacobian
+            size, errors = shared + order, self.errors[part]
+            last, (now, before) = np.zeros((runs.y.shape[1], size)), (t[part] for t in runs.taps)
+            gram, moment = np.zeros((size, size)), np.zeros(size)
+            chunks = self._system.sensitivities(runs.u[part], state, self._entries, vector)
+            for rows, slopes in chunks:
+                whiten(slopes, now[rows], before[rows], last)
+                jacobian = slopes.reshape(-1, size)
+                gram += jacobian.T @ jacobian
+                moment += errors[rows].ravel() @ jacobian
             own = slice(shared + k * order, shared + (k + 1) * order)
-            grams[:, :shared, :shared] += gram[:, :shared, :shared]
-            grams[:, :shared, own] = gram[:, :shared, shared:]
-            grams[:, own, :shared] = gram[:, shared:, :shared]
-            grams[:, own, own] = gram[:, shared:, shared:]
-            moments[:, :shared] += moment[:, :shared]
-            moments[:, own] = moment[:, shared:]
-        return grams, moments
+            whole[:shared, :shared] += gram[:shared, :shared]
+            whole[:shared, own], whole[own, :shared] = (
+                gram[:shared, shared:],
+                gram[shared:, :shared],
+            )
+            whole[own, own] = gram[shared:, shared:]
+            moments[:shared] += moment[:shared]
+            moments[own] = moment[shared:]
+        return NormalEquations(whole, moments, runs.count)
 
 
 def is_bounded(system: Recursion, vector: Array, runs: Runs, states: Array) -> bool:

@@ -11,14 +11,10 @@ from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.blocks import delayed
 
-FOLDS = 8
 MOST_RUNS = 50
-# The first samples of a run set its state, so they are never held back.
-_SETTLING = 10
 _MOST_WINDOWS = 20
-_SLOWEST_POLE = 0.999
-POWER = 1.0
-_REACH = 2.5
+_RAW = 0.0
+"""The weight of the errors' own size, beside 1 for that of their innovations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +53,11 @@ class Runs:
         return int(np.count_nonzero(self.weight))
 
     @cached_property
-    def folds(self) -> Ints:
-        """The block that each sample is held back with, or FOLDS if it never is."""
-        seen = np.any(self.weight, axis=1)
-        for part in self.parts:
-            seen[part][: min(_SETTLING, (part.stop - part.start) // 4)] = False
-        return np.where(seen, (np.cumsum(seen) - 1) * FOLDS // max(seen.sum(), 1), FOLDS)
-
-    @cached_property
     def probe(self) -> tuple[int, Array, float]:
         """The longest run's number, its input backwards, and a size that no output should reach."""
         k = int(np.argmax([part.stop - part.start for part in self.parts]))
-        return k, self.u[self.parts[k]][::-1].copy(), _REACH * float(np.abs(self.y).max()) + 1
+        limit = np.abs(self.y).max() + np.ptp(self.y) + 1
+        return k, self.u[self.parts[k]][::-1].copy(), float(limit)
 
     @cached_property
     def taps(self) -> tuple[Array, Array]:
@@ -89,19 +78,26 @@ class Runs:
         white[1:] -= before[1:] * errors[:-1]
         return white
 
-    def weighted_for(self, errors: Array) -> "Runs":
-        """The weighting that makes these errors likeliest, as first-order Gaussian noise.
-
-        The gains have a product of 1, so that losses under different weightings compare.
-        """
+    def correlation(self, errors: Array) -> Array:
+        """Of each output's errors with those a sample before, within 0 and 1."""
         now, before = (self._follows[1:] * part for part in (errors[1:], errors[:-1]))
-        pole = 2 * np.sum(now * before, axis=0) / (np.sum(now**2 + before**2, axis=0) + 1e-300)
-        runs = replace(self, pole=np.clip(pole, 0, _SLOWEST_POLE) * POWER, gain=1.0)
-        if errors.shape[1] == 1:
-            return runs
-        spread = np.linalg.norm(runs.whitened(errors), axis=0) + 1e-100
-        spread = np.maximum(spread, 1e-3 * spread.max())
-        return replace(runs, gain=np.exp(np.mean(np.log(spread))) / spread)
+        value = 2 * np.sum(now * before, axis=0) / (np.sum(now**2 + before**2, axis=0) + 1e-300)
+        return np.clip(value, 1e-6, 1 - 1e-7)
+
+    def weighted_for(self, errors: Array) -> "Runs":
+        """The weighting whose loss is tangent, at these errors, to ln V + ``_RAW``·ln V₀.
+
+        V₀ is an output's mean squared error, and V = (1 − ρ²)·V₀ that of its innovations as
+        first-order noise. V alone lets a free run drift, and V₀ alone fits slow disturbances.
+        The loss is a geometric mean of these over the outputs, so different weightings compare.
+        """
+        rho = self.correlation(errors)
+        half = (1 + rho**2 + _RAW * (1 - rho**2)) / (2 * rho)
+        runs = replace(self, pole=1 / (half + np.sqrt(half**2 - 1)), gain=1.0)
+        raw = np.sum(self.weight * errors**2, axis=0) + 1e-100
+        wanted = np.exp(np.mean(np.log(raw) + np.log(1 - rho**2) / (1 + _RAW)))
+        sizes = np.sum(runs.whitened(errors) ** 2, axis=0) + 1e-100
+        return replace(runs, gain=np.sqrt(wanted / np.maximum(sizes, 1e-8 * sizes.max())))
 
     def cut(self, parts: Sequence[slice]) -> "Runs":
         """Some stretches of these samples."""

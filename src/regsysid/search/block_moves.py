@@ -126,6 +126,7 @@ def _first_terms(z: Array, size: float) -> list[Curve]:
         Curve.of("bend", size, high, 0.3),
         Curve.of("step", size, middle, 0.2),
         Curve.of("cubic", size, middle, 5.0),
+        Curve.of("bend", size, low / 2, 0.2) + Curve.of("bend", -size, high / 2, 0.2),
     ]
 
 

@@ -26,9 +26,9 @@ SCREENED = 6_000
 _GROWN = 24_000
 _BEAM = 3
 _ROUNDS = 10
-_MOST_CURVES = 3
+_MOST_CURVES = 4
 _MOST_STATES = 12
-_MOST_STARTS = 40
+_MOST_STARTS = 32
 _GAIN = 0.98
 """A larger model must bring the score down to this share."""
 
@@ -61,7 +61,7 @@ class Growth:
         """
         part = runs.sample(SCREENED)
         cores = linear_cores(part, self.orders, guide)
-        fits = self._grow(cores, _BEAM, 6 + len(part.y) / 250)
+        fits = self._grow(cores, _BEAM, 2 + len(part.y) / 300)
         if known:
             fits = _ranked([*fits, *self._grow(self.refit(known, part), 1, 3)])
         if part is runs:
@@ -117,7 +117,7 @@ class Growth:
             fits = [fit for fit in fits if fit.system.order in self.orders]
         fits = [fits[k] for k in self.generator.permutation(len(fits))[:_MOST_STARTS]]
         for iterations in (4, 10):
-            fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.loss)
+            fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.score)
             fits = list(islice((fit for fit in fits if fit.is_sound), -(-len(fits) // 3)))
         return _ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
 
