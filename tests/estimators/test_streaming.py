@@ -26,6 +26,7 @@ def in_pieces(monkeypatch):
         monkeypatch.setattr("regsysid.data.runs.CHUNK", 2500)
         monkeypatch.setattr("regsysid.data.parquet.CHUNK", 2500)
         monkeypatch.setattr("regsysid.data.parquet.LAZY_BYTES", 1000)
+        monkeypatch.setattr("regsysid.data.parquet.PREVIEW", 1000)
         monkeypatch.setattr("regsysid.data.data.MAX_LOADED_BYTES", 1000)
 
     return switch

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,18 @@ from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
 from regsysid.regression.arx import ArxFit, keeps_start
 from regsysid.regression.penalty import Penalty
-from regsysid.regression.stability import is_stable, stabilized
+from regsysid.regression.stability import doubtful_poles, stabilized, unstable, without_drift
 from regsysid.search.feedback import has_feedback
 
 Order = int | range | Sequence[int] | Sequence[Sequence[int]] | Ints | None
 
-_REACH = {False: 15.0, True: 1.0}
+_REACH = {False: 15.0, True: 2.5}
 """By how many standard deviations an estimate may move to be stable, without and with feedback."""
+_UNSTABLE = "The model is unstable, so its free run diverges."
+_FEEDBACK = (
+    "The inputs follow the outputs, as in a closed loop, which may bias a FIR model. Use rs.arx "
+    "or rs.identify."
+)
 
 
 @single_threaded
@@ -99,19 +105,27 @@ def _estimate(
     record = stream.sample if stream else prepare(data, offset, outliers)
     fit, candidates = choose(Fitter(record, prior, tuning, stream, len(data)), *orders, criterion)
     record = stream.record() if stream else record
-    fit, remarks = _made_stable(record, fit, keeps_start(prior))
+    if keeps_start(prior):
+        fit, notes = made_sound(record, fit)
+    else:
+        notes = (_UNSTABLE,) if unstable(doubtful_poles(fit.system.a)).any() else ()
+    if any(estimate.colour for estimate in fit.estimates) and has_feedback(record):
+        record = replace(record, warnings=(*record.warnings, _FEEDBACK))
     penalty = prior if isinstance(prior, Penalty) else fit.penalty()
-    return arx_model(record, fit, penalty, candidates=candidates, **remarks)
+    return arx_model(record, fit, penalty, candidates=candidates, notes=notes)
 
 
-def _made_stable(record: Record, fit: ArxFit, regularized: bool) -> tuple[ArxFit, dict[str, Any]]:
-    """A stable model, unless the data call for an unstable one; and what to say about it."""
-    if is_stable(fit.system.a):
-        return fit, {}
-    feedback = has_feedback(record)
-    if regularized and (stable := stabilized(fit, _REACH[feedback])):
-        return stable, {"notes": ("Poles just outside the unit circle were moved inside it.",)}
-    return fit, {"notes": ("The model is unstable, so its free run diverges.",)}
+def made_sound(record: Record, fit: ArxFit) -> tuple[ArxFit, tuple[str, ...]]:
+    """The fit without a drift in G, and stable unless the data object; and notes of that."""
+    notes, poles = [], doubtful_poles(fit.system.a)
+    if len(poles) and (steady := without_drift(fit, poles)):
+        fit, poles = steady, doubtful_poles(steady.system.a)
+        notes.append("A slow drift that the inputs don't explain was left to the noise model.")
+    if unstable(poles).any():
+        stable = stabilized(fit, _REACH[has_feedback(record)])
+        notes.append("Poles just outside the unit circle were moved in." if stable else _UNSTABLE)
+        fit = stable or fit
+    return fit, tuple(notes)
 
 
 def arx_model(

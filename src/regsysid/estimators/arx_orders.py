@@ -110,7 +110,7 @@ def _lengths(record: Record, finite: bool) -> tuple[int, ...]:
     signals = record.u.shape[1] + (0 if finite else record.y.shape[1])
     longest = int(np.diff(record.bounds).max())
     if finite:
-        first, most = (100 if signals == 1 else 50), min(longest, 1600 // signals)
+        first, most = (100 if signals == 1 else 50), min(max(longest, 50), 1600 // signals)
     else:
         first, most = (30 if signals < 5 else 15), min(longest // 4, 120, 600 // signals)
     return tuple(sorted({min(first << doublings, max(most, 2)) for doublings in range(5)}))

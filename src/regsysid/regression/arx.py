@@ -20,7 +20,7 @@ from regsysid.regression.least_squares import least_squares, penalized
 from regsysid.regression.penalty import Penalty, TunedPenalty
 from regsysid.regression.priors import Prior, as_prior
 from regsysid.regression.regularized import COLOUR_ORDER, regularize
-from regsysid.regression.start import Start, still_inputs
+from regsysid.regression.start import likely_starts
 from regsysid.regression.sums import LagSums, Source
 
 
@@ -238,7 +238,7 @@ def fit_arx(
         estimates = penalized(equations, structure.y_scale, *structure.quadratic(prior))
         return ArxFit(structure, tuple(estimates), joint=True)
 
-    starts = [Start(sums), Start(sums, at_rest=True)] if still_inputs(sums) else [Start(sums)]
+    starts = likely_starts(sums)
     estimates = []
     for equation in track(equations, "Fitting outputs") if len(equations) > 1 else equations:
         if earlier and (kept := earlier.estimates[equation.output]).equation.lags == equation.lags:

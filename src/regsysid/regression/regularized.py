@@ -15,7 +15,8 @@ from regsysid.regression.start import Head, Start
 
 COLOUR_ORDER = 4
 """The highest order of the autoregression that describes the noise of a FIR model."""
-_COLOUR_ROUNDS = 3
+_COLOUR_ROUNDS = 25
+_SLIGHT = 0.2
 _MOST_ROUNDS = 12
 _SETTLED = 2.5
 """The rounds end when the ratio of signal to noise changes by less than this factor."""
@@ -39,7 +40,12 @@ def regularize(
     """Estimate an equation under the likeliest account of its noise and of what preceded it."""
     layout = Layout(blocks)
     pilot = _pilot(equation, layout, starts[0])
-    white = min((_refine(equation, layout, s, pilot) for s in starts), key=lambda fit: fit.evidence)
+    fits = [_refine(equation, layout, starts[0], pilot)]
+    # A step may lie in the first rows, where the pilot didn't see it.
+    fits += [_refine(equation, layout, start, pilot, afresh=True) for start in starts[1:]]
+    if _begins_astray(fits[0]):
+        fits.append(_refine(equation, layout, starts[0].after_upheaval(), fits[0].tuned))
+    white = min(fits, key=lambda fit: fit.evidence)
     fit = _prewhitened(white, layout)
     tuned, centred = fit.tuned, fit.centred
     if tuning != "evidence":
@@ -78,10 +84,12 @@ def _pilot(equation: Equation, layout: Layout, start: Start) -> Tuned:
     return tune(equation.centred(head).moments, layout, tolerance=1.0)
 
 
-def _refine(equation: Equation, layout: Layout, start: Start, tuned: Tuned) -> _Fit:
+def _refine(
+    equation: Equation, layout: Layout, start: Start, tuned: Tuned, afresh: bool = False
+) -> _Fit:
     """Whiten the first rows by the transient that the last fit implies, and fit again."""
-    points = [tuned.x]
-    for _ in range(_MOST_ROUNDS):
+    for again in range(_MOST_ROUNDS):
+        points = [*layout.space.grid(), tuned.x] if again or afresh else [tuned.x]
         before = _signal_to_noise(tuned)
         error = equation.embed(np.append(-tuned.theta, 1.0)) / math.sqrt(tuned.noise_variance)
         head = start.head(equation.output, start.transient(error))
@@ -89,8 +97,13 @@ def _refine(equation: Equation, layout: Layout, start: Start, tuned: Tuned) -> _
         tuned = tune(centred.moments, layout, starts=points)
         if 1 / _SETTLED < _signal_to_noise(tuned) / before < _SETTLED:
             break
-        points = [*layout.space.grid(), tuned.x]
     return _Fit(equation, start, head, centred, tuned)
+
+
+def _begins_astray(fit: _Fit) -> bool:
+    """Whether the first errors are larger than an ordinary past would explain."""
+    errors = fit.head.matrix[:10] @ fit.equation.embed(np.append(-fit.tuned.theta, 1.0))
+    return float(errors @ errors) > 40 * fit.tuned.noise_variance
 
 
 def _signal_to_noise(tuned: Tuned) -> float:
@@ -101,22 +114,20 @@ def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
     """Generalized least squares, if a FIR model's residuals are coloured.
 
     The evidence for white noise mistakes slow noise for response. The first fit therefore hides
-    some of the colour, and the filter is estimated again until its gain at rest settles.
+    some of the colour, and the filter is estimated again until the evidence settles.
     """
     fit, (equation, start, *_) = white, white
     sums = equation.sums
     if sums.extra and all(block.signal >= sums.outputs for block in equation.lags):
         for _ in range(_COLOUR_ROUNDS):
             taps = _whitening_filter(white, fit)
-            if len(taps) == 1 or (fit is not white and _alike(taps, fit.equation.taps)):
+            if len(taps) == 1:
                 break
             filtered = Equation(sums, equation.output, equation.lags, taps)
-            fit = _refine(filtered, layout, start, fit.tuned)
+            before, fit = fit, _refine(filtered, layout, start, fit.tuned)
+            if before is not white and before.evidence - fit.evidence < _SLIGHT:
+                break
     return fit
-
-
-def _alike(taps: Sequence[float], others: Sequence[float]) -> bool:
-    return len(taps) == len(others) and math.isclose(sum(taps), sum(others), rel_tol=0.05)
 
 
 def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:

@@ -6,6 +6,8 @@ model, is a transient that adds to the noise of those rows, which are whitened a
 rows count for as much as they are worth: neither dropped, nor trusted as if the past were zero.
 """
 
+from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +42,14 @@ class Start:
     """The rows of X (see ``LagSums``) before the body.
 
     Args:
-        at_rest: Take the inputs that begin still to have been constant before the record.
+        still: The signals that are taken to have been constant before the record.
+
+    Attributes:
+        upheaval: How many times larger than the record itself the past is taken to have been.
     """
 
-    def __init__(self, sums: LagSums, at_rest: bool = False) -> None:
-        self.sums, depth = sums, sums.depth
-        still = still_inputs(sums) if at_rest else []
+    def __init__(self, sums: LagSums, still: Sequence[int] = ()) -> None:
+        self.sums, self.upheaval, depth = sums, 1.0, sums.depth
         self.pasts = {
             block.signal: _Past(0.0, 1.0, 0.0)
             if block.signal in still
@@ -62,6 +66,12 @@ class Start:
             rows = slice(depth, depth + min(depth, len(opening.weight)))
             self.matrices.append(with_ones(regressors(padded, sums.lags, rows)))
 
+    def after_upheaval(self) -> "Start":
+        """The same start, for a record that begins far from where its inputs take it."""
+        wider = copy(self)
+        wider.upheaval = 30.0
+        return wider
+
     def transient(self, coefficients: Array) -> Array:
         """The covariance that the unknown past adds to X·coefficients in the first rows."""
         depth = self.sums.depth
@@ -73,6 +83,7 @@ class Start:
             late = np.concatenate([np.zeros(depth + 1 - len(response)), response])
             effect[:] = np.convolve(late, spread * pole ** np.arange(depth + 1))[:depth]
         effects[np.abs(effects) < 1e-20] = 0.0
+        effects *= self.upheaval
         return diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
 
     def head(self, output: int, transient: Array | None = None) -> Head:
@@ -96,16 +107,19 @@ class Start:
         return Head(np.concatenate(matrices), self.sums.fold_of(np.concatenate(positions)), total)
 
 
-def still_inputs(sums: LagSums) -> list[int]:
-    """The inputs that hold still over the first samples of every experiment, as in a step test."""
-    return [
-        signal
-        for signal, _, _ in sums.lags[sums.outputs :]
-        if all(
-            np.ptp(x[:3]) <= _STILL * np.ptp(x) / 2
-            for x in (opening.signals[signal] for opening in sums.openings)
-        )
-    ]
+def likely_starts(sums: LagSums) -> list[Start]:
+    """A start in mid-run; and where inputs begin still, as in a step test, starts from rest."""
+    inputs = [block.signal for block in sums.lags[sums.outputs :]]
+    still = [j for j in inputs if all(_is_still(first.signals[j]) for first in sums.openings)]
+    starts = [Start(sums), Start(sums, still)] if still else [Start(sums)]
+    if still == inputs and sums.lags[0].size > 1 + sums.extra:
+        starts.append(Start(sums, [*range(sums.outputs), *inputs]))
+    return starts
+
+
+def _is_still(x: Array) -> bool:
+    moves = np.abs(x[1:] - x[:-1]) > _STILL * (x.max() - x.min()) / 2
+    return not moves[:2].any() or np.count_nonzero(moves) <= 2
 
 
 def _past(sums: LagSums, signal: int) -> _Past:

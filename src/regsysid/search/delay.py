@@ -10,8 +10,8 @@ from regsysid.regression.lagged import Lags, lag_sums
 _ROWS = 30_000
 _SHORTER = 0.2
 """The prior's preference for each sample less of delay, on the scale of 2·ln(odds)."""
-_USUAL = 3.5
-"""Its added preference for the usual delay of one sample."""
+_UNUSUAL = np.array([4.5, 0.0, 2.0, 3.5, 4.5])
+"""What it adds for delays of 0, 1, 2, 3 and more samples, as one sample is usual."""
 
 
 def find_delays(record: Record) -> Ints:
@@ -21,8 +21,8 @@ def find_delays(record: Record) -> Ints:
     earlier lags are then added for as long as the evidence favours them. Where the data can't tell,
     the shorter delay is taken, as that costs a model less.
 
-    Under feedback, an effect at lag zero is taken for the controller's, unless an input that is
-    not fed back shows that the plant does answer within a sample.
+    Under feedback, an effect at lag zero is taken for the controller's, unless several inputs
+    that are not fed back show that the plant does answer within a sample.
     """
     record = record.liveliest(_ROWS)
     inputs, outputs = record.u.shape[1], record.y.shape[1]
@@ -37,14 +37,13 @@ def find_delays(record: Record) -> Ints:
         sums += lag_sums(held.T, lags, reach + width, len(held))
     places = outputs * (width + 1) + np.arange(inputs * reach).reshape(inputs, reach)
     scans = [_Scan(sums, i * (width + 1), width, places) for i in range(outputs)]
-    delays = np.array([scan.delays(np.zeros(inputs, np.int64)) for scan in scans])
+    delays = np.array([scan.delays(0) for scan in scans])
     if not delays.all():
         from regsysid.search.feedback import fed_back
 
-        if (controlled := fed_back(record)).any():
-            earliest = controlled.astype(np.int64)
-            if (delays + [scan.delays(earliest, usual=0.0) for scan in scans]).all():
-                delays = np.array([scan.delays(np.ones_like(earliest)) for scan in scans])
+        controlled = fed_back(record)
+        if controlled.any() and (~delays.all(axis=0) & ~controlled).sum() < 2:
+            delays = np.array([scan.delays(1) for scan in scans])
     return delays
 
 
@@ -57,18 +56,17 @@ class _Scan:
         self.rows = max(sums[-1, -1], 1)
         self.floor = 1e-10 * self.rows
 
-    def delays(self, earliest: Ints, usual: float = _USUAL) -> list[int]:
+    def delays(self, least: int) -> list[int]:
         windows = [np.empty(0, np.int64)] * len(self.places)
         delays = [1] * len(windows)
         for j in list(range(len(windows))) * min(len(windows), 3):
-            least = int(earliest[j])
             others = np.concatenate([self.always, *windows[:j], *windows[j + 1 :]])
-            first, last = self._window(self.places[j, least:], others, usual)
+            first, last = self._window(self.places[j, least:], others)
             windows[j] = self.places[j, least + first : least + last]
             delays[j] = least + first if last else 1
         return delays
 
-    def _window(self, lags: Ints, others: Ints, usual: float) -> tuple[int, int]:
+    def _window(self, lags: Ints, others: Ints) -> tuple[int, int]:
         """The span of lags that matters, given the other regressors; empty if none does."""
         wanted = np.append(lags, self.target)
         cross = self.sums[np.ix_(others, wanted)]
@@ -94,4 +92,5 @@ class _Scan:
         rest = np.maximum(energy - np.cumsum(explained), self.floor)
         costs = (self.rows * np.log(rest) + np.cumsum(np.log(root.diagonal() ** 2 / ridge)))[::-1]
         delays = np.arange(last) + self.places.shape[1] - len(lags)
-        return int(np.argmin(costs + _SHORTER * delays - usual * (delays == 1))), last
+        costs += _SHORTER * delays + _UNUSUAL.take(delays, mode="clip")
+        return int(np.argmin(costs[: best + self.width])), last
