@@ -13,6 +13,7 @@ import time
 import tracemalloc
 import warnings
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from harness import print_table
@@ -146,7 +147,7 @@ def megabytes(call):
 
 
 def row(prepare, channels, arguments):
-    """Milliseconds at each size; then the growth of time, the memory and its growth, at the last."""
+    """Milliseconds at each size, their worst growth, and the last peak memory with its growth."""
     cells, done = dict.fromkeys(SIZES, ""), []
     for samples in SIZES:
         try:
@@ -163,8 +164,9 @@ def row(prepare, channels, arguments):
             break
     if len(done) < 2:
         return [*cells.values(), "", "", ""]
-    (before, small), (after, large) = ((t, megabytes(prepare(data))) for t, data in done[-2:])
-    return [*cells.values(), f"{after / before:.1f}", f"{large:.1f}", f"{large / small:.1f}"]
+    growth = max(after / before for (before, _), (after, _) in pairwise(done))
+    small, large = (megabytes(prepare(data)) for _, data in done[-2:])
+    return [*cells.values(), f"{growth:.1f}", f"{large:.1f}", f"{large / small:.1f}"]
 
 
 if __name__ == "__main__":

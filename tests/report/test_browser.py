@@ -39,9 +39,9 @@ function measure(view, page) {
   const touch = (a, b) => a.top == b.top && a.left < b.right && b.left < a.right;
   return {
     overflow: page.documentElement.scrollWidth - view.innerWidth,
-    narrowest: Math.min(...boxes('svg').map(box => box.width)),
-    plots: boxes('svg').length,
-    empty: all('svg').filter(svg => !svg.lastElementChild.getTotalLength()).length,
+    narrowest: Math.min(...boxes('.panel > svg').map(box => box.width)),
+    plots: boxes('.panel > svg').length,
+    empty: all('svg[viewBox]').filter(svg => !svg.lastElementChild.getTotalLength()).length,
     collisions: ticks.slice(1).filter((tick, k) => touch(tick, ticks[k])).length,
     verdict: boxes('.verdict')[0].top,
     loaded: view.performance.getEntriesByType('resource').length,

@@ -17,11 +17,9 @@ from regsysid._types import Array, Mask
 SIZE = 2000
 """The side of the view box. Points are rounded to whole units of it."""
 _COLUMNS = 900
-_MARKERS = {
-    "crosses": "m-26-26l52 52m0-52l-52 52",
-    "rings": "m-26 0a26 26 0 1 0 52 0a26 26 0 1 0-52 0",
-}
-"""For square panels, as they stretch with the box."""
+_MARKERS = {"crosses": "m-4-4l8 8m0-8l-8 8", "rings": "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0"}
+"""In pixels. They lie outside the box that stretches, and so keep their shape."""
+_KEYS = {"crosses": "×", "rings": "○", "points": "•", "stems": "•", "dashed": "╌"}
 
 
 @dataclass(frozen=True)
@@ -69,17 +67,23 @@ class Axis:
 
 @dataclass(frozen=True)
 class Layout:
-    """What the template needs of a panel. Each mark is a CSS class, a colour and a path."""
+    """What the template needs of a panel.
+
+    Attributes:
+        marks: Each is a CSS class, a colour and a path.
+        markers: Each is a colour, a path, and its places in percent of the box.
+    """
 
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     marks: list[tuple[str, str, Markup]]
+    markers: list[tuple[str, str, list[list[float]]]]
 
 
 def layout(panel: Panel, columns: int = 1) -> Layout:
     """Place a panel that shares the page's width with others in so many columns."""
     x_axis, y_axis = _x_axis(panel), Axis(*panel.y_range, panel.log_y)
-    bands, lines = [], []
+    bands, lines, markers = [], [], []
     for whole, colour in zip(panel.series, panel.colours, strict=True):
         series = whole.thinned(_COLUMNS // columns)
         x = SIZE * x_axis.share(series.x)
@@ -89,18 +93,23 @@ def layout(panel: Panel, columns: int = 1) -> Layout:
         )
         if edges:
             bands.append(("band", colour, Markup(_band(x, *edges))))
+        if series.style in _MARKERS:
+            places = (np.array(_points(x, y)) * 100 / SIZE).tolist()
+            markers.append((colour, _MARKERS[series.style], places))
+            continue
         kind = series.style + " measured" * series.measured
         lines.append((kind, colour, Markup(_trace(series, x, y, zero[0]))))
         if series.style == "stems":
             lines.append(("points", colour, Markup(_dots(x, y))))
     named = [(100 * (k + 0.5) / len(panel.categories), x) for k, x in enumerate(panel.categories)]
-    return Layout(named or x_axis.ticks(6 if columns < 3 else 5), y_axis.ticks(5), bands + lines)
+    x_ticks = named or x_axis.ticks(6 if columns < 3 else 5)
+    return Layout(x_ticks, y_axis.ticks(5), bands + lines, markers)
 
 
-def legend(chart: Chart) -> dict[str, str]:
-    """The colour of each label, if there are several."""
+def legend(chart: Chart) -> dict[str, tuple[str, str]]:
+    """The colour and the symbol of each label, if there are several."""
     colours = {
-        series.label: colour
+        series.label: (colour, _KEYS.get(series.style, "━"))
         for row in chart.rows
         for panel in row
         for series, colour in zip(panel.series, panel.colours, strict=True)
@@ -119,7 +128,7 @@ def _x_axis(panel: Panel) -> Axis:
     low, high = (float(x.min()), float(x.max())) if len(x) else (1.0, 1.0)
     if low == high:
         return Axis(low / 2, 2 * low, True) if panel.log_x else Axis(low - 1, low + 1, False)
-    dotted = any(series.style in ("points", "stems") for series in panel.series)
+    dotted = any(series.style in ("points", "stems", *_MARKERS) for series in panel.series)
     margin = 0.02 * (high - low) * (dotted and not panel.log_x)
     return Axis(low - margin, high + margin, panel.log_x)
 
@@ -127,8 +136,6 @@ def _x_axis(panel: Panel) -> Axis:
 def _trace(series: Series, x: Array, y: Array, zero: float) -> str:
     if series.style == "points":
         return _dots(x, y)
-    if series.style in _MARKERS:
-        return "".join(f"M{a} {b}{_MARKERS[series.style]}" for a, b in _points(x, y))
     if series.style == "stems":
         return "".join(f"M{a} {b}V{zero:.0f}" for a, b in _points(x, y))
     if series.style == "steps":

@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             # The summary lists a fit's warnings, and any others are told without a source line.
-            warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
             app(arguments, prog_name="regsysid")
     except SystemExit as ending:
         if ending.code == INTERRUPTED:

@@ -83,7 +83,9 @@ def _tables(model: Model, description: Description) -> Iterator[Table]:
         yield Table(("Quantity", "Value ± one standard deviation"), rows)
     elif isinstance(model, LinearModel):
         signals, shape = model.signals, model.system.shape
-        gain, std, delay = (np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay))
+        gain, std, delay = (
+            np.reshape(x, shape).tolist() for x in (model.gain, model.gain_std, model.delay)
+        )
         yield Table(
             ("From", "To", "Gain", "Delay"),
             [
@@ -91,9 +93,9 @@ def _tables(model: Model, description: Description) -> Iterator[Table]:
                     signals.inputs[j],
                     signals.outputs[i],
                     uncertain(
-                        gain[i, j], std[i, j], per(signals.output_units[i], signals.input_units[j])
+                        gain[i][j], std[i][j], per(signals.output_units[i], signals.input_units[j])
                     ),
-                    uncertain(delay[i, j], unit=signals.time_unit),
+                    uncertain(delay[i][j], unit=signals.time_unit),
                 )
                 for i, j in np.ndindex(shape)
             ],

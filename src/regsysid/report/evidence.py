@@ -54,7 +54,8 @@ class Evidence:
     @property
     def parameters(self) -> Table:
         """The physical parameters of a process model or a grey box."""
-        own = self.model.describe().quantities if self.linear is self.model else ()
+        linear = isinstance(self.model, rs.LinearModel)
+        own = self.model.describe().quantities if linear else ()
         return Table(("Parameter", "Value"), [(quantity.name, str(quantity)) for quantity in own])
 
 

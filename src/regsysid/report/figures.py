@@ -58,40 +58,41 @@ class Channel:
 def channels(model: "rs.LinearModel", step: "rs.Response") -> list[Channel]:
     """One for each output and input, in that order, from the model's step response."""
     signals, shape = model.signals, (len(model.outputs), len(model.inputs))
-    gain, gain_std, delay = (
-        np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay)
+    gains, gain_stds, delays = (
+        np.reshape(x, shape).tolist() for x in (model.gain, model.gain_std, model.delay)
     )
     values, stds = (np.reshape(x, (-1, *shape)) for x in (step.value, step.std))
     process = isinstance(model, rs.ProcessModel)
     found = []
     for i, j in np.ndindex(shape):
+        gain, gain_std, delay = gains[i][j], gain_stds[i][j], delays[i][j]
         size, std = np.abs(values[:, i, j]), stds[:, i, j]
         # The time of 63 % is in doubt through the response there, and through its final value.
-        doubt = np.maximum(std, RISEN * gain_std[i, j])
+        doubt = np.maximum(std, RISEN * gain_std)
         rise, rise_std, settling = (
-            _rise(step.time, values[:, i, j], doubt, gain[i, j]) if model.stable else [math.nan] * 3
+            _rise(step.time, values[:, i, j], doubt, gain) if model.stable else [math.nan] * 3
         )
         unit = per(signals.output_units[i], signals.input_units[j])
         if process:
-            began, delay_std = delay[i, j], _dead_time_std(model, j)
+            began, delay_std = delay, _dead_time_std(model, j)
             if not model.stable:  # Its gain is the slope of a ramp.
                 unit = f"{unit} per {'s' if signals.time_unit == 's' else 'sample'}".lstrip()
         else:
             # The rise begins a sample before it shows, and the output has moved by the time that
             # the response leaves its band.
-            began = max(delay[i, j] - model.dt, 0)
-            delay_std = max(step.time[np.argmax(size > 2 * std)] - delay[i, j], model.dt) / 2
+            began = max(delay - model.dt, 0)
+            delay_std = max(step.time[np.argmax(size > 2 * std)] - delay, model.dt) / 2
         found.append(
             Channel(
                 signals.inputs[j],
                 signals.outputs[i],
                 bool((size > CLEAR * std).any()),
-                float(gain[i, j]),
-                float(gain_std[i, j]),
+                gain,
+                gain_std,
                 unit,
-                float(delay[i, j]),
+                delay,
                 float(delay_std),
-                max(rise - float(began), 0.0),
+                max(rise - began, 0.0),
                 rise_std,
                 settling,
                 signals.time_unit,

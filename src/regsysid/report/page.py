@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import regsysid as rs
-from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
+from regsysid._charts import Chart, labelled
 from regsysid._page.rendering import render_page
 from regsysid._text import Table, cell, number, percent, spoken
 from regsysid.report.evidence import Evidence, quietly
@@ -114,14 +114,10 @@ def _score_table(evidence: Evidence) -> Table:
 
 def _record_chart(fitted: "rs.Comparison") -> Chart:
     """The whole record: its outputs under the model's, and then its inputs."""
-    data, chart = fitted.data, fitted.chart()
-    time, u = in_sequence([part.time for part in data.experiments], [u for u, _ in data.arrays])
-    panels = [replace(panel, x_label="") for (panel,) in chart.rows]
-    for j, label in enumerate(map(labelled, data.inputs, data.signals.input_units)):
-        panels.append(Panel([Series(time, u[:, j], style="steps", colour=2)], "", label, "Input"))
-    panels[-1] = replace(panels[-1], x_label=labelled("Time", data.signals.time_unit))
+    outputs = [[replace(panel, x_label="")] for (panel,) in fitted.chart().rows]
+    inputs = fitted.data.chart().rows[len(outputs) :]
     title = f"The fitted samples, with the model's {fitted.kind}"
-    return Chart(title, [[panel] for panel in panels], fitted.state)
+    return Chart(title, [*outputs, *inputs], fitted.state)
 
 
 def _close_up(evidence: Evidence) -> Chart | None:
