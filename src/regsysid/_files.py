@@ -1,24 +1,43 @@
 """Writing results so that a failure leaves the earlier ones whole."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
 
 def write_atomically(files: Mapping[Path, str | bytes]) -> None:
-    """Write every file beside its place, and move them in only when all are on disk."""
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in files}
+    """Write every file beside its place, and move them in only when all are on disk.
+
+    As with a plain write, links are followed, permissions are kept, and a pipe is written to.
+    """
+    places: dict[Path, Path] = {}
     try:
         for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with drafts[path].open("wb") as stream:
-                stream.write(content.encode() if isinstance(content, str) else content)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
+            data = content.encode() if isinstance(content, str) else content
+            if path.exists() and not path.is_file():
+                path.write_bytes(data)
+                continue
+            draft = path.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
+            places[draft] = path.resolve()
+            _write(draft, data, path)
+        for draft, place in places.items():
+            draft.replace(place)
     finally:
-        for draft in drafts.values():
-            if draft.exists():
-                draft.unlink()
+        for draft in filter(Path.exists, places):
+            draft.unlink()
+
+
+def _write(draft: Path, data: bytes, path: Path) -> None:
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+    except OSError as error:
+        error.filename = str(path)
+        raise

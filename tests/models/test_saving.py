@@ -1,13 +1,16 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from linear_systems import KINDS, model_of, random_system
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import regsysid as rs
 from regsysid.models import saving
+
+KEPT = sorted((Path(__file__).parents[1] / "fixtures").glob("models-*/*.json"))
 
 
 @pytest.fixture
@@ -27,11 +30,26 @@ def test_a_model_comes_back_bit_for_bit(kind, tmp_path):
     assert_array_equal(loaded.step(20).std, model.step(20).std)
 
 
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_file_saved_earlier_simulates_as_it_did(path):
+    run = json.loads(path.parent.with_suffix(".json").read_text())[path.stem]
+    y, std = rs.load(path).simulate(np.array(run["u"]), return_std=True)
+    assert_allclose(y, run["y"], atol=1e-6)
+    assert_allclose(std, run["std"], rtol=1e-2, atol=1e-8)
+
+
+def test_a_file_of_every_kind_of_model_is_kept():
+    current = [path for path in KEPT if path.parent.name == f"models-{saving.VERSION}"]
+    kinds = {type(rs.load(path)) for path in current}
+    assert kinds == {kind for kind in saving.STORABLE.values() if issubclass(kind, rs.Model)}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
+        (lambda text: "1" * 5000, "no model file"),
         (lambda text: "[1, 2]", "no regsysid model"),
         (lambda text: text.replace('"dt": 0.5', '"dt": 0.6'), "edited"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),

@@ -26,7 +26,8 @@ _SETTING = re.compile(
     r"(?i)\b(?:(?P<rate>fs|(?:sampl(?:e|ing)|scan)[ _]?(?:rate|freq(?:uency)?))|dt|ts|tinc|delta_x|"
     r"increment|sampl(?:e|ing)[ _]?(?:interval|period|time))"
     r" ?(?:[(\[](?P<before>[^\d)\]]+)[)\]])?[ :=(]+"
-    r"(?P<value>(?>\d+(?:\.\d+|,(?!\d{3}\b)\d+)?(?:e[-+]?\d+)?))(?![-:/.,]\d)\)? ?(?P<after>[a-zµμ/]+)?"
+    r"(?P<value>(?>\d+(?:\.\d+|,(?!\d{3}\b)\d+)?(?:e[-+]?\d+)?))(?![-:/.,]\d)"
+    r"\)? ?(?P<after>[a-zµμ/]+)?"
 )
 _HERTZ = {"hz": 1, "khz": 1e3, "s/s": 1, "sa/s": 1, "sps": 1, "ks/s": 1e3, "ksa/s": 1e3}
 
@@ -132,9 +133,9 @@ def _stated_interval(table: Table, signals: list[Column]) -> float | None:
     """The interval from a setting above the data, or from a lone number such as Ts or fs."""
     lines = [table.preamble]
     for column in table.columns:
-        if key(column.name) in ("ts", "dt", "fs") and column not in signals:
-            if (column.values.cast(str).fill_null("") != "").sum() == 1:
-                lines.append(f"{column.title} = {np.fmax.reduce(numbers(table, column)[0])}")
+        named = key(column.name) in ("ts", "dt", "fs") and column not in signals
+        if named and (column.values.cast(str).fill_null("") != "").sum() == 1:
+            lines.append(f"{column.title} = {np.fmax.reduce(numbers(table, column)[0])}")
     for match in _SETTING.finditer("\n".join(lines)):
         value, unit = float(match["value"].replace(",", ".")), match["before"] or match["after"]
         unit = key(unit or ("hz" if match["rate"] else "s"))

@@ -15,8 +15,8 @@ BLANK = (
     r"(?i)^(?:|-+|[–—?.*]|\?+|[-+]?(?:nan|inf|infinity|∞|1\.#[a-z]+0*)|n/?a|n\.a\.|<na>|nat|null|"
     r"none|nil|missing|ovf|over(?:flow|load|range)?|err(?:or)?|bad(?: input)?|no (?:data|value)|"
     r"i/o timeout|comm fail|shutdown|(?:calc )?failed|intf shut|pt created|scan off|not connect|"
-    r"configure|no (?:result|sample)|arc off-line|(?:\[-\d+\] )?no good data.*|(?:over|under) range|"
-    r"unavailable|unknown|undefined|invalid|-?ol|burnout|#[a-z/0]+[!?]|#n/a|#nv|##+)$"
+    r"configure|no (?:result|sample)|arc off-line|(?:\[-\d+\] )?no good data.*|-?ol|burnout|"
+    r"(?:over|under) range|unavailable|unknown|undefined|invalid|#[a-z/0]+[!?]|#n/a|#nv|##+)$"
 )
 """A cell that stands for a missing value."""
 

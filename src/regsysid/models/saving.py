@@ -52,7 +52,9 @@ def load(path: str | PathLike[str]) -> Any:
         file = json.loads(path.read_bytes())
     except OSError as error:
         raise DataError(f"{path} can't be read: {error.strerror}. Check the path.") from None
-    except (UnicodeError, json.JSONDecodeError, RecursionError):
+    except DataError:
+        raise
+    except (ValueError, RecursionError):
         raise DataError(f"{path} is cut short, or is no model file. Save it again.") from None
     if not isinstance(file, dict) or file.get("format") != FORMAT:
         raise DataError(f"{path} is no regsysid model. Give a file that model.save wrote.")
