@@ -35,7 +35,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def uncertain(value: float, std: float | None = None, unit: str = "") -> str:
     """Such as "0.603 ± 0.012 °C": the value to the last place of the rounded deviation."""
-    if std is None or not math.isfinite(value) or not std > 1e-7 * abs(value):
+    if std is None or not math.isfinite(value) or not std > 1e-5 * abs(value):
         text = number(value)
     elif std > abs(value) > 0 or math.isinf(std):
         text = f"{number(value, 2)} ± {number(std, 2)}"
@@ -120,7 +120,7 @@ def percent(fit: float) -> str:
     if math.isnan(fit):
         return "–"
     if fit < -999:
-        return "diverges"
+        return "diverges" if fit < -1e6 else "below -999 %"
     return f"{fit:.{2 if fit > 99 else 1}f} %"
 
 

@@ -116,7 +116,7 @@ def test_an_unstable_model_is_scored_by_prediction():
     result = rs.assess(data, partial(rs.arx, na=1, nb=1, nk=1, prior=None))
     assert result.model.poles == pytest.approx([1.05], abs=0.01)
     assert result.evidence.main.kind == "10-step prediction"
-    assert "never settles" in result.html()
+    assert "doesn't settle" in str(result)
 
 
 def test_the_python_on_the_page_runs_and_matches(tmp_path):
@@ -167,3 +167,16 @@ def test_a_long_record_makes_a_small_page_with_a_close_up():
     page = rs.Assessment(arx(DATA), rs.example(200_000)).html()
     assert len(page) < 150_000
     assert "close-up" in page
+
+
+def test_a_plant_that_all_but_integrates_is_given_no_time_scale():
+    model = model_of(Polynomials.of(np.array([0, 1.0]), a=np.array([1, -0.99999])))
+    u = np.random.default_rng(0).normal(size=200)
+    result = rs.Assessment(model, rs.Data(u=u, y=model.simulate(u, "zero"), dt=model.dt))
+    assert np.isnan(result.evidence.channels[0].time_scale)
+    assert "integrates" in result.verdict.advice[-1]
+
+
+def test_a_warning_reaches_the_headline():
+    result = rs.assess(lag_record(np.sin(0.3 * np.arange(300))), rs.arx)
+    assert result.verdict.headline.endswith("with a warning")

@@ -25,9 +25,7 @@ def _model(name: str, metavar: str | None, text: str) -> Any:
 
 
 def _order(name: str, text: str) -> Any:
-    panel = (
-        "Orders: 3, a range such as 1:8, or one an input such as 2,3. Those left out are searched"
-    )
+    panel = "Orders: 3, a range 1:8, or one an input 2,3; searched if left out"
     return option(name, metavar="N", help=text, panel=panel, show_default=False)
 
 

@@ -27,6 +27,7 @@ class Channel:
             more than twice as large: the time constant of a first-order lag. NaN if the response
             doesn't settle.
         settling_time: The time after which it stays near its final value, within 5 % of its peak.
+            NaN if that is far beyond the length of the record.
     """
 
     input: str
@@ -50,7 +51,7 @@ class Channel:
         if not self.clear:
             delay, scale = "no clear effect", "–"
         elif math.isnan(self.time_scale):
-            scale = "never settles"
+            scale = "doesn't settle"
         gain = gain if math.isfinite(self.gain) else "none: it integrates"
         return {"Gain": gain, "Delay": delay, "Time scale": scale}
 
@@ -114,10 +115,11 @@ def _rise(time: Array, step: Array, std: Array, final: float) -> tuple[float, fl
     size = final if abs(peak) <= 2 * abs(final) else peak
     early, middle, late = (_crossing(time, step / size + k * std / abs(size)) for k in (1, 0, -1))
     away = np.flatnonzero(np.abs(step - final) > SETTLED * abs(peak))
-    return middle, (late - early) / 2, float(time[min(away.max(initial=-1) + 1, len(time) - 1)])
+    settling = float(np.r_[time, np.nan][away.max(initial=-1) + 1])
+    return middle, (np.fmin(late, time[-1]) - early) / 2, settling
 
 
 def _crossing(time: Array, share: Array) -> float:
-    k = int(np.argmax(share >= RISEN)) if (share >= RISEN).any() else len(time) - 1
+    k = int(np.argmax(share >= RISEN))
     around = slice(max(k - 1, 0), k + 1)
-    return float(np.interp(RISEN, share[around], time[around]))
+    return float(np.interp(RISEN, share[around], time[around], right=np.nan))

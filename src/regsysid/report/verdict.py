@@ -34,16 +34,18 @@ class Verdict:
         grade: "good", "fair", "poor", "no effect" or "not validated".
         text: The score, and how it was got.
         advice: What to do next.
+        warned: Whether the fit came with warnings, which a good score doesn't lift.
     """
 
     grade: str
     text: str
     advice: tuple[str, ...]
+    warned: bool
 
     @property
     def headline(self) -> str:
         """The grade as a heading."""
-        return _HEADLINES[self.grade]
+        return _HEADLINES[self.grade] + ", with a warning" * self.warned
 
 
 def judge(evidence: Evidence, reason: str) -> Verdict:
@@ -59,7 +61,7 @@ def judge(evidence: Evidence, reason: str) -> Verdict:
         advice = [*_on_the_structure(evidence, grade), *_on_the_record(evidence, grade)]
     if grade == "good":
         advice.insert(0, f"Use it within the range of the test: {_ranges(evidence.fitted.data)}.")
-    return Verdict(grade, text, tuple(advice))
+    return Verdict(grade, text, tuple(advice), bool(evidence.model.report.warnings))
 
 
 def _grade(evidence: Evidence) -> str:
@@ -150,6 +152,15 @@ def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
         yield (
             f"{which} is uncertain by {size}. If the steady "
             "state matters, hold the inputs longer. Four times the record halves the doubt."
+        )
+    if (
+        evidence.linear
+        and evidence.linear.stable
+        and any(math.isnan(c.settling_time) for c in clear)
+    ):
+        yield (
+            "The response is far from settled within the length of the record, so the gain is a "
+            "guess. If the plant integrates, say so (--model P1DI). If not, record for longer."
         )
     settling = max((c.settling_time for c in clear if c.settling_time > 0), default=0.0)
     if grade != "not validated" and len(data) * data.dt < 4 * settling:
