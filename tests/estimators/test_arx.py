@@ -268,6 +268,57 @@ def test_a_stable_plant_in_open_loop_never_diverges():
         assert np.abs(model.poles).max() <= 1 + 1e-6
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("drift", ["ramp", "walk"])
+def test_a_drift_stays_out_of_the_gain(drift, seed):
+    data = record(600, 0.05, seed, a=[1, -0.8], b=[0, 0.4])
+    steps = 0.01 if drift == "ramp" else 0.05 * np.random.default_rng(9).normal(size=600)
+    y = data.y + np.cumsum(steps * np.ones(600))
+    model = rs.arx(rs.Data(u=data.u, y=y))
+    assert model.gain == pytest.approx(2, 0.1)
+    assert np.std(model.simulate(data.u) - data.y) < 0.1
+
+
+def test_an_integrator_is_not_taken_for_a_drift():
+    model = rs.arx(record(600, 0.05, a=[1, -1], b=[0, 0.1]))
+    assert miss(model, np.r_[0, np.full(59, 0.1)]) < 0.03
+
+
+def test_a_step_at_the_second_sample():
+    u = np.r_[0, np.ones(99)]
+    y = lfilter([0, 0, 2.2], [1, -0.9], u) + 0.02 * np.random.default_rng(0).normal(size=100)
+    for estimator in (rs.fir, rs.arx):
+        assert estimator(rs.Data(u=u, y=y)).gain == pytest.approx(22, 0.02)
+
+
+def test_only_the_slow_channel_is_lengthened():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=(2000, 2))
+    y = lfilter([0, 1], [1, -0.3], u[:, 0]) + lfilter([0, 0.3], [1, -0.97], u[:, 1])
+    model = rs.fir(rs.Data(u=u, y=y + 0.3 * rng.normal(size=2000)))
+    fast, slow = model.report.orders["nb"]
+    assert fast == 50 < 200 <= slow
+    np.testing.assert_allclose(model.gain, [[1 / 0.7, 10]], rtol=0.05)
+
+
+def test_a_fir_model_of_a_closed_loop_gets_a_warning():
+    reference, e = np.random.default_rng(0).normal(size=(2, 2000))
+    y = lfilter([0, 0.4], [1, -0.4], reference) + lfilter([1, -0.8], [1, -1.3, 0.36], e)
+    with pytest.warns(rs.FitWarning, match="closed loop"):
+        assert rs.fir(rs.Data(u=reference - y, y=y)).b[1] == pytest.approx(0.4, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "outputs", "least"),
+    [("dryer", "1", "2", 84), ("robot_arm", "1", "2", 88), ("winding", "12345", "67", 52)],
+)
+def test_defaults_simulate_real_records(records, name, inputs, outputs, least):
+    data = rs.read(records / "linear" / f"{name}.dat", list(inputs), list(outputs))
+    half = len(data) // 2
+    y, errors = data.y[half:], (data.y - rs.arx(data[:half]).simulate(data.u))[half:]
+    assert 100 * np.mean(1 - np.sqrt(np.mean(errors**2, axis=0)) / y.std(axis=0)) > least
+
+
 def test_an_unstable_plant_in_closed_loop_is_found():
     rng = np.random.default_rng(0)
     reference, noise = rng.normal(size=(2, 500))
@@ -294,7 +345,7 @@ def test_an_unrelated_output_gives_a_model_near_zero():
 @pytest.mark.parametrize("na", [0, 15])
 def test_bands_hold_the_truth(na, colour):
     rng, held = np.random.default_rng(0), []
-    for k in range(30):
+    for k in range(60):
         system, u = random_system(rng, poles=("disc", "low")[k % 2]), rng.normal(size=600)
         y = system.run(u)[300:] + 0.5 * coloured_noise(rng, 300, colour)
         truth, found = system.impulse(60), rs.arx(rs.Data(u=u[300:], y=y), na, 60, 1).impulse(60)

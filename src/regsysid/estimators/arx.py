@@ -121,7 +121,7 @@ def made_sound(record: Record, fit: ArxFit) -> tuple[ArxFit, tuple[str, ...]]:
     if len(poles) and (steady := without_drift(fit, poles)):
         fit, poles = steady, doubtful_poles(steady.system.a)
         notes.append("A slow drift that the inputs don't explain was left to the noise model.")
-    if unstable(poles).any():
+    if len(poles) and unstable(poles).any():
         stable = stabilized(fit, _REACH[has_feedback(record)])
         notes.append("Poles just outside the unit circle were moved in." if stable else _UNSTABLE)
         fit = stable or fit

@@ -31,7 +31,7 @@ def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -
         return np.column_stack([tuned.factor(), tuned.theta - theta])
     rough = Layout([block._replace(prior=DI()) for block in layout.blocks])
     start = np.concatenate([tuned.x[place][:2] for place in layout.coordinates])
-    rival = tune(moments, rough, starts=[start], tolerance=0.3 * len(layout.blocks))
+    rival = tune(moments, rough, starts=[start], tolerance=0.5 * len(layout.blocks))
     doubt = 0.5 + 0.5 * math.tanh((tuned.evidence - rival.evidence) / 4)
     parts = []
     for share, fit, blocks in (1 - doubt, tuned, layout), (doubt, rival, rough):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from itertools import product
 from numbers import Real
@@ -83,7 +83,8 @@ def hyper(
 @cache
 def declared(kind: type) -> dict[str, Hyper | None]:
     """The fields of a dataclass, each with its declaration if it is a hyperparameter."""
-    return {f.name: f.metadata.get("hyper") for f in fields(kind)} if is_dataclass(kind) else {}
+    own = fields(kind) if is_dataclass(kind) else ()
+    return {f.name: f.metadata.get("hyper") for f in own if f.init}
 
 
 def check_fixed(owner: Any) -> None:
@@ -92,7 +93,7 @@ def check_fixed(owner: Any) -> None:
         value = getattr(owner, name)
         if declaration and value is not None:
             least, most = _DOMAINS.get(declaration.axis, (-math.inf, math.inf))
-            if not isinstance(value, Real) or not least < float(value) < most:
+            if not isinstance(value, (float, Real)) or not least < float(value) < most:
                 raise EstimationError(
                     f"{type(owner).__name__}({name}={value!r}) is out of range. Give a number "
                     f"above {least} and below {most}, or None to tune it."
@@ -170,11 +171,10 @@ def _walk(owner: Any, prefix: str = "") -> Iterator[tuple[str, Hyper, float | No
 def _filled(owner: Any, numbers: Iterator[float]) -> Any:
     if type(owner) is tuple:
         return tuple(_filled(part, numbers) for part in owner)
-    changes = {}
+    given = {}
     for name, declaration in declared(type(owner)).items():  # type: ignore[arg-type]
         value = getattr(owner, name)
         if not declaration:
-            changes[name] = _filled(value, numbers)
-        elif value is None:
-            changes[name] = next(numbers)
-    return replace(owner, **changes) if changes else owner
+            value = _filled(value, numbers)
+        given[name] = next(numbers) if declaration and value is None else value
+    return type(owner)(**given) if given else owner

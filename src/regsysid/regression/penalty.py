@@ -36,9 +36,12 @@ class Penalty:
         object.__setattr__(self, "weight", float(weight))
         if self.matrix is not None:
             object.__setattr__(self, "matrix", _numbers(self.matrix, "matrix", (0, 1, 2)))
-            _check_semidefinite(self.matrix)
+            self._check(self.matrix)
         if self.nominal is not None:
             object.__setattr__(self, "nominal", _numbers(self.nominal, "nominal", (0, 1)))
+
+    def _check(self, matrix: Array) -> None:
+        _check_semidefinite(matrix)
 
     def quadratic(self, count: int) -> tuple[Array, Array]:
         """weight·R, (count, count), and θ*, (count,), for a model with that many parameters."""
@@ -58,6 +61,9 @@ class Penalty:
 @dataclass(frozen=True, eq=False)
 class TunedPenalty(Penalty):
     """A tuned prior as a penalty. ``fir`` and ``arx`` keep the first rows under it, as they did."""
+
+    def _check(self, matrix: Array) -> None:
+        """It is definite as made, and may be large."""
 
 
 def _numbers(given: Any, name: str, dimensions: tuple[int, ...]) -> Array:

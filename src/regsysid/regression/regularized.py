@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from regsysid.regression.bands import error_factor
 from regsysid.regression.engine import Block, Layout, Tuned, tune
@@ -43,10 +44,11 @@ def regularize(
     fits = [_refine(equation, layout, starts[0], pilot)]
     # A step may lie in the first rows, where the pilot didn't see it.
     fits += [_refine(equation, layout, start, pilot, afresh=True) for start in starts[1:]]
-    if _begins_astray(fits[0]):
+    finite = all(block.signal >= equation.sums.outputs for block in equation.lags)
+    if finite and _begins_astray(fits[0]):
         fits.append(_refine(equation, layout, starts[0].after_upheaval(), fits[0].tuned))
     white = min(fits, key=lambda fit: fit.evidence)
-    fit = _prewhitened(white, layout)
+    fit = _prewhitened(white, layout) if finite and equation.sums.extra else white
     tuned, centred = fit.tuned, fit.centred
     if tuning != "evidence":
         points = [*layout.space.grid(), tuned.x]
@@ -81,7 +83,7 @@ def regularize(
 def _pilot(equation: Equation, layout: Layout, start: Start) -> Tuned:
     """A rough fit: to the body if that is long enough, or else with the past at its mean."""
     head = None if equation.rows.sum() > max(equation.size, 10) else start.head(equation.output)
-    return tune(equation.centred(head).moments, layout, tolerance=1.0)
+    return tune(equation.centred(head).moments, layout, tolerance=1.0 + len(layout.blocks))
 
 
 def _refine(
@@ -94,7 +96,7 @@ def _refine(
         error = equation.embed(np.append(-tuned.theta, 1.0)) / math.sqrt(tuned.noise_variance)
         head = start.head(equation.output, start.transient(error))
         centred = equation.centred(head)
-        tuned = tune(centred.moments, layout, starts=points)
+        tuned = tune(centred.moments, layout, starts=points, tolerance=0.03 * len(layout.blocks))
         if 1 / _SETTLED < _signal_to_noise(tuned) / before < _SETTLED:
             break
     return _Fit(equation, start, head, centred, tuned)
@@ -117,16 +119,13 @@ def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
     some of the colour, and the filter is estimated again until the evidence settles.
     """
     fit, (equation, start, *_) = white, white
-    sums = equation.sums
-    if sums.extra and all(block.signal >= sums.outputs for block in equation.lags):
-        for _ in range(_COLOUR_ROUNDS):
-            taps = _whitening_filter(white, fit)
-            if len(taps) == 1:
-                break
-            filtered = Equation(sums, equation.output, equation.lags, taps)
-            before, fit = fit, _refine(filtered, layout, start, fit.tuned)
-            if before is not white and before.evidence - fit.evidence < _SLIGHT:
-                break
+    for _ in range(_COLOUR_ROUNDS):
+        if len(taps := _whitening_filter(white, fit)) == 1:
+            break
+        filtered = Equation(equation.sums, equation.output, equation.lags, taps)
+        before, fit = fit, _refine(filtered, layout, start, fit.tuned)
+        if before is not white and before.evidence - fit.evidence < _SLIGHT:
+            break
     return fit
 
 
@@ -151,14 +150,12 @@ def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:
         products += [[np.vdot(covariance, rows[:, columns + k]) for k in lags] for rows in shifted]
     products += np.correlate(first, first[: -sums.extra])[np.abs(lags - lags[:, None])]
     products[lags, lags] += 1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
-    filters = [[1.0]]
-    losses = [products[0, 0]]
-    for size in lags[1:] + 1:
-        taps = np.append(1.0, -np.linalg.solve(products[1:size, 1:size], products[0, 1:size]))
-        filters.append(taps.tolist())
-        losses.append(abs(products[0, :size] @ taps))
-    scores = moments.rows * np.log(losses) + [_price(taps, moments.rows) for taps in filters]
-    return filters[int(np.argmin(scores))]
+    upper, explained = dpotrf(products[1:, 1:])[0], np.zeros(len(lags))
+    explained[1:] = dtrtrs(upper, products[0, 1:], trans=1)[0]
+    losses = np.abs(products[0, 0] - np.cumsum(explained**2)) + 1e-100
+    order = int(np.argmin(moments.rows * np.log(losses) + lags * math.log(moments.rows)))
+    explained[order + 1 :] = 0
+    return [1.0, *-dtrtrs(upper, explained[1:])[0][:order]]
 
 
 def _price(taps: Sequence[float], rows: float) -> float:

@@ -60,7 +60,8 @@ class Layout:
         self.spaces = [Space(block.prior) for block in blocks]
         self.places = spans([block.size for block in blocks])
         self.coordinates = spans([len(space) for space in self.spaces])
-        self.space = Space(tuple(block.prior for block in blocks))
+        priors = tuple(block.prior for block in blocks)
+        self.space: Space[Any] = self.spaces[0] if len(priors) == 1 else Space(priors)
 
     def project(self, moments: Moments) -> Moments:
         """The moments of the regressors ΦT."""
@@ -108,8 +109,8 @@ class Root:
         """From the moments of ΦT, those of ΦTL with y − Φ·mean as the target."""
         if self.dense and self.mean.any():
             moments = moments.about(self.mean)
-        gram = moments.gram * self.scales
-        gram *= self.scales[:, None]
+        gram = np.dot(self.scales[:, None], self.scales[None])
+        gram *= moments.gram
         for place, part in self.dense:
             gram[:, place] = gram[:, place] @ part.triangle
             gram[place] = part.triangle.T @ gram[place]

@@ -26,9 +26,9 @@ _MOST_STEPS = 30
 
 def doubtful_poles(a: Array) -> Complex:
     """The roots of det A that are slow or unstable, one of each pair, the largest first."""
-    if np.abs(a[:, :, 1:]).sum(axis=(1, 2)).max() <= 1 - _SLOW:
-        return np.zeros(0, complex)
     outputs, _, lags = a.shape
+    if lags == 1:
+        return np.zeros(0, complex)
     companion = np.eye(outputs * (lags - 1), k=-outputs)
     companion[:outputs] = -a[:, :, 1:].transpose(0, 2, 1).reshape(outputs, -1)
     poles = np.linalg.eigvals(companion).astype(complex)

@@ -52,7 +52,7 @@ def minimize(
         tolerance: Stop when a step promises to gain less than this.
         iterations: The most steps of one descent.
     """
-    points = [np.clip(start, *bounds) for start in starts]
+    points = [np.minimum(np.maximum(start, bounds[0]), bounds[1]) for start in starts]
     scores = [score(point) for point in points]
     ranked = sorted((value, k) for k, value in enumerate(scores) if math.isfinite(value))
     if not ranked:
@@ -101,6 +101,10 @@ def _descend(
                 break
             reach = 0.3 * float(np.abs(moved).max())
         gained = value - trial
+        # A small Newton step that went as promised leaves less than the tolerance to gain.
+        small = gained < 5 * tolerance and np.abs(moved).max() < 0.5 * reach
+        if given is not None and small and abs(gained / promised - 1) < 0.4:
+            return Minimum(x + moved, trial, curvature, True, taken + 1)
         if gained > 0.7 * promised:
             reach = max(reach, 2 * float(np.abs(moved).max()))
         elif gained < 0.3 * promised:
@@ -115,6 +119,8 @@ def _step(gradient: Array, curvature: Array, low: Array, high: Array, reach: flo
     pinned = np.zeros(len(gradient), dtype=bool)
     for _ in range(60):
         _, step, failed = dposv(curvature + np.diag(damping), -gradient)
+        if not failed and np.abs(step).max() <= min(reach, np.minimum(-low, high).min()):
+            return step
         held = ((low > -1e-9) & (step < 0)) | ((high < 1e-9) & (step > 0))
         excess = np.abs(step) / reach
         if failed:

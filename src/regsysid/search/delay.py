@@ -1,7 +1,6 @@
 """The dead time from each input to each output."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
@@ -68,14 +67,16 @@ class _Scan:
 
     def _window(self, lags: Ints, others: Ints) -> tuple[int, int]:
         """The span of lags that matters, given the other regressors; empty if none does."""
-        wanted = np.append(lags, self.target)
-        cross = self.sums[np.ix_(others, wanted)]
         known = self.sums[np.ix_(others, others)] + self.floor * np.eye(len(others))
-        left = self.sums[np.ix_(wanted, wanted)] - cross.T @ np.linalg.solve(known, cross)
-        gram, moment, energy = left[:-1, :-1], left[:-1, -1], left[-1, -1]
+        cross = self.sums[np.ix_(np.append(lags, self.target), others)]
+        weights = np.linalg.solve(known, cross.T).T
+        raw = self.sums[lags[0] : lags[-1] + 1, lags[0] : lags[-1] + 1]
+        moment = self.sums[self.target, lags] - cross[:-1] @ weights[-1]
+        energy = self.sums[self.target, self.target] - cross[-1] @ weights[-1]
 
-        spans = sliding_window_view(np.arange(len(lags)), self.width)
-        grams = gram[spans[:, :, None], spans[:, None]] + self.floor * np.eye(self.width)
+        spans = np.add.outer(np.arange(len(lags) - self.width + 1), np.arange(self.width))
+        grams = raw[spans[:, :, None], spans[:, None]] + self.floor * np.eye(self.width)
+        grams -= cross[spans] @ weights[spans].transpose(0, 2, 1)
         gains = np.sum(moment[spans] * np.linalg.solve(grams, moment[spans, None])[..., 0], axis=1)
         losses = np.maximum(energy - gains, self.floor)
         scores = self.rows * np.log(losses) + 4 * np.log1p(np.arange(len(spans)))
@@ -87,7 +88,8 @@ class _Scan:
         last = min(best + 2 * self.width, len(lags))
         noise = losses[best] / max(self.rows - len(others) - self.width, 1)
         ridge = max(noise * np.trace(grams[best]) / gains[best], self.floor)
-        root = np.linalg.cholesky(gram[:last, :last][::-1, ::-1] + ridge * np.eye(last))
+        gram = raw[:last, :last] - cross[:last] @ weights[:last].T
+        root = np.linalg.cholesky(gram[::-1, ::-1] + ridge * np.eye(last))
         explained = np.linalg.solve(root, moment[:last][::-1]) ** 2
         rest = np.maximum(energy - np.cumsum(explained), self.floor)
         costs = (self.rows * np.log(rest) + np.cumsum(np.log(root.diagonal() ** 2 / ridge)))[::-1]

@@ -1,0 +1,173 @@
+"""Speed, accuracy and bands of rs.fir and rs.arx: python benchmarks/regularized.py [PART...]
+
+The parts "impulseest" and "least-squares" need the peers.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from banks import BANKS, case
+from harness import fit_percent, print_table, records, timed
+from scipy.signal import correlate, lfilter
+
+import regsysid as rs
+from regsysid.studies.systems import random_system
+
+
+def signals(samples, seed=0, channels=1, order=30):
+    """A record in mid-run, with a white input and a tenth of the output's power in noise."""
+    rng = np.random.default_rng([samples, seed])
+    poles = ("disc", "low")[seed % 2]
+    truth = [random_system(rng, order, poles).impulse(200) for _ in range(channels**2)]
+    truth, u = (
+        np.reshape(truth, (channels, channels, -1)),
+        rng.normal(size=(channels, samples + 199)),
+    )
+    y = np.array([sum(map(partial(np.convolve, mode="valid"), u, row)) for row in truth])
+    y += np.sqrt(0.1 * channels) * rng.normal(size=y.shape)
+    return u[:, 199:].T.squeeze().copy(), y.T.squeeze().copy(), truth.squeeze()
+
+
+def ours(estimator, u, y, *orders, **options):
+    """A call that includes making the record."""
+    return lambda: estimator(rs.Data(u, y), *orders, **options)
+
+
+def ms(seconds):
+    return f"{1e3 * seconds:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}"
+
+
+def impulseest():
+    from impulseest import impulseest as peer
+
+    def row(samples, n, systems):
+        found = []
+        for seed in range(systems):
+            u, y, truth = signals(samples, seed)
+            model, own = timed(ours(rs.fir, u, y, nb=n, nk=0), 0.05)
+            response, other = timed(partial(peer, u, y, n, "TC"), repeats=1)
+            fits = [fit_percent(truth[:n], g) for g in (model.b, np.ravel(response))]
+            found.append([own, other, *fits])
+        own, other, *fits = np.mean(found, axis=0)
+        sizes = f"{samples:,}", n, systems
+        return *sizes, ms(own), ms(other), f"{other / own:,.0f}×", *(f"{f:.2f}" for f in fits)
+
+    header = "Samples", "n", "Systems", "Ours, ms", "Peer, ms", "Ratio", "Our fit", "Peer's fit"
+    print_table(header, (row(*size) for size in [(210, 60, 20), (1000, 100, 10), (10**5, 100, 2)]))
+
+
+def least_squares():
+    import llsi
+    import pysib
+    from sippy_unipi import system_identification
+
+    def row(samples, n):
+        u, y, _ = signals(samples)
+        calls = [
+            ours(rs.arx, u, y, n, n, 1, prior=None),
+            partial(pysib.arx, u, y, n, n, 1),
+            lambda: llsi.sysid(llsi.SysIdData(Ts=1.0, u=u, y=y), "y", "u", (n, n, 1), method="arx"),
+            partial(system_identification, y, u, "ARX", ARX_orders=[n, n, 0]),
+        ]
+        own, *others = (timed(call, 0.1)[1] for call in calls[: 4 if samples < 10**6 else 3])
+        times = [*map(ms, [own, *others]), ""][:4]
+        return f"{samples:,}", n, *times, f"{min(others) / own:.2f}×"
+
+    header = "Samples", "na = nb", "Ours, ms", "pysib", "llsi", "SIPPY", "Ratio to the fastest"
+    print_table(header, (row(10**k, n) for n in (4, 30) for k in (3, 4, 5, 6)))
+
+
+def scaling():
+    def row(channels, samples):
+        u, y, _ = signals(samples, 1, channels, order=4)
+        calls = ours(rs.fir, u, y), ours(rs.arx, u, y), ours(rs.arx, u, y, 4, 4, 1, prior=None)
+        return f"{channels} × {channels}", f"{samples:,}", *(ms(timed(c)[1]) for c in calls)
+
+    header = "Channels", "Samples", "`fir`, ms", "`arx`, ms", "Least-squares ARX(4), ms"
+    print_table(header, (row(channels, 10**k) for channels in (1, 5) for k in range(2, 7)))
+
+
+def long():
+    u, y, _ = signals(10**7)
+    own = timed(ours(rs.fir, u, y, 100, 0), 1)[1]
+    floor = timed(lambda: (correlate(u, u), correlate(y, u)), 3)[1]
+    header = "`fir`, ms", "Two `correlate` calls, ms", "Share"
+    print_table(header, [(ms(own), ms(floor), f"{own / floor:.2f}")])
+
+
+def _block(number, size=10**6):
+    u, e = np.random.default_rng(number).standard_normal((2, size))
+    return np.column_stack([u, lfilter([0, 0.2], [1, -0.8], u) + 0.1 * e])
+
+
+def _out_of_memory(kind, data):
+    began = time.perf_counter()
+    model = rs.fir(data(), 100, 0)
+    seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    row = kind, f"{model.report.samples:,}", f"{seconds:.1f}", peak // 1024, f"{model.gain:.4f}"
+    print_table(("Source", "Samples", "Seconds", "Peak, MB", "Gain (truth 1)"), [row])
+
+
+def dask():
+    import dask.array as da
+    from dask import delayed
+
+    x = da.concatenate([da.from_delayed(delayed(_block)(k), (10**6, 2), float) for k in range(100)])
+    _out_of_memory("Dask", lambda: rs.Data(x[:, 0], x[:, 1]))
+
+
+def parquet():
+    import polars as pl
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "long.parquet"
+        blocks = [pl.DataFrame(_block(0), ["u", "y"]).lazy()] * 100
+        pl.concat(blocks).sink_parquet(path, compression="uncompressed")
+        _out_of_memory("Parquet", lambda: rs.read(path, "u", "y"))
+
+
+def bands(runs=100):
+    def row(bank, pole):
+        cases = [case(bank, run, seed=1, noise_pole=pole) for run in range(runs)]
+        cells = []
+        for estimator in rs.fir, rs.arx:
+            pairs = [(each, estimator(each.data)) for each in cases]
+            fit, *held = np.mean([(c.fit(m), *c.coverage(m)) for c, m in pairs], axis=0)
+            cells += [f"{fit:.1f}", " / ".join(f"{100 * share:.1f}" for share in held)]
+        return *bank, "coloured" if pole else "white", *cells
+
+    header = "Poles", "SNR", "Input", "Noise", "`fir` fit", "held", "`arx` fit", "held"
+    print_table(header, (row(bank, pole) for pole in (0.0, 0.8) for bank in BANKS))
+
+
+def matlab():
+    from scipy.io import loadmat
+
+    def stored(name):
+        found = loadmat(records() / "matlab" / name, squeeze_me=True)
+        return found, rs.Data(found["u_estimation"], found["y_estimation"])
+
+    (one, first), (two, second) = map(
+        stored, ["arx_example_part_one.mat", "additional_example1_fir.mat"]
+    )
+    plain, truth = rs.arx(first, 2, 3, 0, None, offset=False), two["g_true"]
+    misses = {
+        "ARX(2, 3) from MATLAB's": np.r_[plain.a - one["a_ML"], plain.b - one["b_ML"]],
+        "FIR(13) from MATLAB's": rs.fir(second, 13, 0, None, offset=False).b - two["b_ML0"],
+        "TC-FIR(35) from the truth": rs.fir(second, 35, 0).impulse(len(truth)).value - truth,
+    }
+    print_table(("Case", "2-norm"), [(k, f"{np.linalg.norm(v):.3g}") for k, v in misses.items()])
+
+
+PARTS = impulseest, least_squares, scaling, long, dask, parquet, bands, matlab
+
+if __name__ == "__main__":
+    parts = {part.__name__.replace("_", "-"): part for part in PARTS}
+    for name in sys.argv[1:] or [name for name in parts if name not in ("dask", "parquet")]:
+        parts[name]()
+        print()
