@@ -12,6 +12,7 @@ from regsysid._types import Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.estimators.arx_orders import Fitter, choose, quality
+from regsysid.estimators.cleaning.outliers import moves
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.streaming import Stream, is_long
 from regsysid.models.building import linear_model, operating_point
@@ -118,14 +119,18 @@ def _estimate(
 def made_sound(record: Record, fit: ArxFit) -> tuple[ArxFit, tuple[str, ...]]:
     """The fit without a drift in G, and stable unless the data object; and notes of that."""
     notes, poles = [], doubtful_poles(fit.system.a)
-    if len(poles) and (steady := without_drift(fit, poles)):
-        fit, poles = steady, doubtful_poles(steady.system.a)
-        notes.append("A slow drift that the inputs don't explain was left to the noise model.")
     if len(poles) and unstable(poles).any():
         stable = stabilized(fit, _REACH[has_feedback(record)])
         notes.append("Poles just outside the unit circle were moved in." if stable else _UNSTABLE)
-        fit = stable or fit
+        fit, poles = (stable, doubtful_poles(stable.system.a)) if stable else (fit, poles[:0])
+    if len(poles) and not _is_step_test(record) and (steady := without_drift(fit, poles)):
+        return steady, ("A slow drift that the inputs don't explain was left to the noise model.",)
     return fit, tuple(notes)
+
+
+def _is_step_test(record: Record) -> bool:
+    """Whether an input moves too seldom to tell its response from a drift."""
+    return any(len(moves(u)) <= 4 for u in record.u.T)
 
 
 def arx_model(

@@ -14,7 +14,7 @@ from regsysid.regression.arx import ArxFit
 
 _INTEGRATOR = 1e-7
 """A pole no further than this outside the unit circle is on it."""
-_SLOW = 0.03
+_SLOW = 0.06
 """A pole this near to 1 may describe a drift."""
 _SLOWEST = 0.9999
 _LEVEL = 3e-3
@@ -51,7 +51,7 @@ def without_drift(fit: ArxFit, poles: Complex) -> ArxFit | None:
     a, b = fit.system.a, fit.system.b
     constraints, moved = np.zeros((0, a.size + b.size)), np.zeros(fit.factor.shape[1])
     for pole in poles:
-        inside = pole / abs(pole) * min(abs(pole), 1 / abs(pole), _SLOWEST)
+        inside = pole / abs(pole) * min(abs(pole), _SLOWEST)
         left = _null_vectors(a, pole)[0]
         rows = block_diag(*(_value_of(part, left, inside) for part in (a, b)))
         rows = np.vstack([rows.real, rows.imag]) if pole.imag else rows.real

@@ -41,9 +41,9 @@ def gross_samples(signals: Array) -> Mask:
     span = max(high - low, _resolution(y))
     times = np.flatnonzero((y < low - 3 * span) | (y > high + 3 * span))
     times = times[np.abs(y[times] - np.median(_around(y, times, 5), axis=1)) > 2 * span]
-    for moves in map(_moves, signals[1:]):
-        if 0 < len(moves) < 0.05 * len(y):
-            since = times - moves[np.maximum(np.searchsorted(moves, times, "right") - 1, 0)]
+    for moved in map(moves, signals[1:]):
+        if 0 < len(moved) < 0.05 * len(y):
+            since = times - moved[np.maximum(np.searchsorted(moved, times, "right") - 1, 0)]
             times = times[(since < 0) | (since > 100)]
     gross = np.zeros(len(y), bool)
     gross[times] = True
@@ -54,7 +54,7 @@ def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mas
     """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time."""
     holes, missing = holes.copy(), holes[0]
     # A delay that rests on one move of the input may be that of a wild sample.
-    lags = {j: int(k) * (len(_moves(signals[j])) > 1) for j, k in enumerate(delays, 1)}
+    lags = {j: int(k) * (len(moves(signals[j])) > 1) for j, k in enumerate(delays, 1)}
     floor, measured, signals = max(_resolution(signals[0]) / 2, 1e-6), signals[0], signals.copy()
     for _ in range(_PASSES):
         pilot = fit_pilot(signals, 0, lags, bounds, holes)
@@ -96,7 +96,8 @@ def _around(x: Array, times: Ints, reach: int) -> Array:
     return np.pad(x, reach, "reflect")[times[:, None] + np.arange(2 * reach + 1)]
 
 
-def _moves(u: Array) -> Ints:
+def moves(u: Array) -> Ints:
+    """The samples at which an input changes by a fair share of its largest change."""
     steps = np.abs(np.diff(u))
     return np.flatnonzero(steps > 0.2 * steps.max()) + 1
 
