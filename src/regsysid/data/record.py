@@ -18,6 +18,11 @@ class Scaling:
     y_mean: Array
     y_scale: Array
 
+    @classmethod
+    def none(cls, inputs: int, outputs: int) -> "Scaling":
+        """That of signals which are in the user's units already."""
+        return cls(np.zeros(inputs), np.ones(inputs), np.zeros(outputs), np.ones(outputs))
+
 
 @dataclass(frozen=True)
 class Record:
@@ -89,3 +94,25 @@ class Record:
         variances = [self.u[a : a + rows : 1 + rows // 499].var(axis=0) for a in starts]
         start = starts[np.argmax(np.log(np.array(variances) + 1e-12).sum(axis=1))]
         return self.window(start, start + rows)
+
+    def without(self, start: int, stop: int) -> "Record":
+        """The record with rows ``start`` to ``stop`` cut out, which ends an experiment there."""
+        kept = np.r_[:start, stop : len(self)]
+        bounds = np.unique(np.searchsorted(kept, [start, *self.bounds]))
+        return replace(
+            self, u=self.u[kept], y=self.y[kept], weight=self.weight[kept], bounds=bounds
+        )
+
+    def coarse(self, stride: int) -> "Record":
+        """The means of each ``stride`` rows. An experiment's last, incomplete block is dropped."""
+        if stride == 1:
+            return self
+        counts = np.diff(self.bounds) // stride
+        ends = self.bounds[:-1] + counts * stride
+
+        def means(x: Array) -> Array:
+            runs = np.concatenate([x[a:b] for a, b in zip(self.bounds, ends, strict=False)])
+            return runs.reshape(-1, stride, x.shape[1]).mean(axis=1)
+
+        weight, bounds = 1.0 * (means(self.weight) > 0.5), np.cumsum([0, *counts])
+        return replace(self, u=means(self.u), y=means(self.y), weight=weight, bounds=bounds)

@@ -147,9 +147,17 @@ class StateSpace(Form):
         A[: self.order, ends[late] - 1], C[:, ends[late] - 1] = self.B[:, late], self.D[:, late]
         return StateSpace(A, B, C, self.D * (extra == 0), K, lags)
 
+    def states(self, z: Complex) -> Complex:
+        """(zI − A)⁻¹[B K] at each z, without the dead times: (points, states, inputs + outputs)."""
+        return _resolvent(self._schur, np.hstack([self.B, self.K]), z)
+
+    @cached_property
+    def _schur(self) -> tuple[Complex, Complex]:
+        return schur(self.A, output="complex") if self.order else (self.A + 0j, self.A + 0j)
+
     def frequency(self, z: Complex) -> Complex:
-        states = _resolvent(self.A, np.hstack([self.B, self.K]), z)
-        return (self.C @ states + np.hstack([self.D, np.eye(len(self.C))])) * self._delays(z)
+        direct = np.hstack([self.D, np.eye(len(self.C))])
+        return (self.C @ self.states(z) + direct) * self._delays(z)
 
     def tangents(self, z: Complex, directions: Array) -> Complex:
         # With X = (zI − A)⁻¹[B K] and O = C(zI − A)⁻¹, the derivative is [O I]·dS·[X; I],
@@ -157,11 +165,16 @@ class StateSpace(Form):
         (outputs, inputs), d = self.shape, self.unpack(directions)
         none = np.zeros((len(directions), outputs, outputs))
         change = np.block([[d["A"], d["B"], d["K"]], [d["C"], d["D"], none]])
-        left = _over_identity(_resolvent(self.A.T, self.C.T, z)).transpose(0, 2, 1)
-        right = _over_identity(_resolvent(self.A, np.hstack([self.B, self.K]), z))
-        half = np.tensordot(left, change, (2, 1)).reshape(len(z), -1, right.shape[1])
-        whole = (half @ (right * self._delays(z))).reshape(len(z), outputs, -1, inputs + outputs)
-        return whole.transpose(2, 0, 1, 3)
+        right = _over_identity(self.states(z)) * self._delays(z)
+        whole = np.tensordot(change[:, self.order :], right, (2, 1)).transpose(0, 2, 1, 3)
+        if change[:, : self.order].any():
+            triangle, basis = self._schur
+            transposed = triangle.T[::-1, ::-1], basis.conj()[:, ::-1]
+            left = _resolvent(transposed, self.C.T, z).transpose(0, 2, 1)
+            half = np.tensordot(left, change[:, : self.order], (2, 1))
+            rest = half.reshape(len(z), -1, right.shape[1]) @ right
+            whole += rest.reshape(len(z), outputs, -1, inputs + outputs).transpose(2, 0, 1, 3)
+        return whole
 
     def _delays(self, z: Complex) -> Complex:
         return z[:, None, None] ** -np.concatenate([self.lags, np.zeros(len(self.C))])
@@ -201,17 +214,18 @@ def parallel(systems: Sequence[StateSpace]) -> StateSpace:
     )
 
 
-def _resolvent(A: Array, B: Array, z: Complex) -> Complex:
-    """(zI − A)⁻¹B at every z at once, by substitution in the Schur form: (points, *B.shape)."""
-    states = np.empty((len(A), len(z), B.shape[1]), complex)
-    if len(A):
-        triangle, basis = schur(A, output="complex")
-        rotated, flat = basis.conj().T @ B, states.reshape(len(A), -1)
-        for i in reversed(range(len(A))):
-            later = (triangle[i, i + 1 :] @ flat[i + 1 :]).reshape(states.shape[1:])
-            states[i] = (rotated[i] + later) / (z - triangle[i, i])[:, None]
-        states = (basis @ flat).reshape(states.shape)
-    return states.transpose(1, 0, 2)
+def _resolvent(form: tuple[Complex, Complex], B: Array, z: Complex) -> Complex:
+    """(zI − A)⁻¹B at every z at once, by substitution in A's Schur form: (points, *B.shape)."""
+    (triangle, basis), used = form, B.any(axis=0)
+    order, width = len(B), np.count_nonzero(used)
+    states, rotated = np.empty((order, len(z), width), complex), basis.conj().T @ B[:, used]
+    flat = states.reshape(order, len(z) * width)
+    for i in reversed(range(order)):
+        later = (triangle[i, i + 1 :] @ flat[i + 1 :]).reshape(states.shape[1:])
+        states[i] = (rotated[i] + later) / (z - triangle[i, i])[:, None]
+    whole = np.zeros((len(z), *B.shape), complex)
+    whole[:, :, used] = (basis @ flat).reshape(states.shape).transpose(1, 0, 2)
+    return whole
 
 
 def _over_identity(blocks: Complex) -> Complex:

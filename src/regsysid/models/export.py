@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from regsysid._errors import RegsysidError
+from regsysid._extras import python_control
 from regsysid._types import Array
 from regsysid.data.signals import Signals
 from regsysid.dynamics.form import Form
@@ -13,7 +13,7 @@ from regsysid.dynamics.polynomials import Polynomials
 
 def to_control(system: Form, signals: Signals) -> Any:
     """G as a python-control system."""
-    control, parts = _control(), _parts(system)
+    control, parts = python_control(), _parts(system)
     build = control.tf if len(parts) == 2 else control.ss
     return build(*parts, float(signals.dt), **_names(signals))
 
@@ -40,14 +40,6 @@ def _parts(system: Form) -> tuple[Array, ...]:
     plant = system.plant()
     plant = plant.with_lags(0 * plant.lags)
     return tuple(np.array(part) for part in (plant.A, plant.B, plant.C, plant.D))
-
-
-def _control() -> Any:
-    try:
-        import control
-    except ImportError:
-        raise RegsysidError("This needs python-control: pip install control.") from None
-    return control
 
 
 def _names(signals: Signals) -> dict[str, list[str]]:

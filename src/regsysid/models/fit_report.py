@@ -8,7 +8,7 @@ from regsysid.data.record import Record
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FitReport:
     """What an estimator did, and what it found.
 
@@ -49,7 +49,7 @@ class FitReport:
             fields[name] = (*getattr(record, name), *fields.get(name, ()))
         return cls(method, **{"samples": len(record), "fingerprint": record.fingerprint, **fields})
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from regsysid.models import display
 
         return display.report_text(self)

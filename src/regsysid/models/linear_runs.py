@@ -56,7 +56,7 @@ def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Arra
         lead = min(lead, int(10 / math.log(system.radius)) + 1)
     y = start.y[-lead:] if isinstance(start, Past) else np.empty((0, len(model.y0)))
     u = np.vstack([start.u[-lead:], u]) if isinstance(start, Past) else u
-    resting = lead - len(y) if start != "zero" and model.stable else 0
+    resting = lead - len(y) if start != "zero" and _settles(model) else 0
     u = np.pad(u - model.u0, ((resting, 0), (0, 0)), "edge")
     y = np.pad(y - model.y0, ((resting, 0), (0, 0)), constant_values=np.nan)
     errors = np.nan_to_num(y - system.run(u[: len(y)], y)[0])
@@ -76,9 +76,14 @@ def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Arra
 
 def _rest(model: "LinearModel", u: Array) -> tuple[Array, Array]:
     """The steady state for an input, or the operating point if there is none."""
-    if not model.stable:
+    if not _settles(model):
         return model.u0, model.y0
     return u, model.y0 + np.reshape(model.gain, model.system.shape) @ (u - model.u0)
+
+
+def _settles(model: "LinearModel") -> bool:
+    """A pole that is ten times slower than the fitted record is long counts as an integrator."""
+    return model.plant.radius < 1 - max(0.1 / (model.report.samples or math.inf), 1e-7)
 
 
 def _recent(system: StateSpace, errors: Array, steps: int) -> Array:

@@ -5,7 +5,6 @@ derivative of [G H] along them at any z. The variance of any response is the sum
 of its squared derivative.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,13 +33,13 @@ class Spread:
         system: The estimate.
         entries: The places in ``system.vector`` that were estimated.
         factor: F, (entries, directions), with FFᵀ their covariance.
-        weight: Its share, from 0 to 1.
+        weight: Its share, from 0 to 1: one number, or one for each entry of [G H].
     """
 
     system: Form
     entries: Ints
     factor: Array
-    weight: float = 1.0
+    weight: Array | float = 1.0
 
     @cached_property
     def realized(self) -> StateSpace:
@@ -114,14 +113,14 @@ class Bands:
         others = any(spread.system is not self.system for spread in self.spreads)
         own = self.system.frequency(z) if others else 0
         for spread in self.spreads:
-            share, size = math.sqrt(spread.weight), len(spread.system.vector)
+            share, size = np.sqrt(spread.weight), len(spread.system.vector)
             if spread.system is not self.system:
                 yield share * (spread.system.frequency(z) - own)[None]
             for start in range(0, spread.factor.shape[1], batch):
                 columns = spread.factor[:, start : start + batch]
                 directions = np.zeros((columns.shape[1], size))
-                directions[:, spread.entries] = share * columns.T
-                yield spread.system.tangents(z, directions)
+                directions[:, spread.entries] = columns.T
+                yield share * spread.system.tangents(z, directions)
 
     def _impulses(self, count: int, columns: slice) -> Iterator[Array]:
         """The tangents' impulse responses, by an inverse FFT on a circle outside every pole.

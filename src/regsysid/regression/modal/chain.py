@@ -9,13 +9,17 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from regsysid._types import Array, Complex, Ints
 from regsysid.regression.modal import loops
-from regsysid.regression.modal.loops import ANGLE, INPUT, KIND, OFF, PAIR, RATE, REAL, TAP
+from regsysid.regression.modal.loops import ANGLE, INPUT, KIND, OFF, PAIR, RATE, REAL, SIZE, TAP
 from regsysid.regression.modal.noise import draw_filters
 
 _MOVES = 6
+"""Of each mode, in a step."""
 _WAVES = 6
 """Cosines that stand for a wandering level, beside a ramp."""
-_GRID = np.linspace(-3, 3, 61)
+_GRID = np.linspace(-6, 6, 61)
+_AT_REST = 0.01
+"""The size of the transient in a record that starts in a steady state."""
+_DRIFT_ODDS = 0.1
 
 
 class Draw(NamedTuple):
@@ -33,221 +37,201 @@ class Draw(NamedTuple):
     deviations: Complex
 
 
-class _Fit(NamedTuple):
-    score: float
+class _Regression(NamedTuple):
+    """Which columns are in use, their sums of products, and the posterior if they are scaled."""
+
+    columns: Ints
+    gram: Array
+    moments: Array
+    scales: Array
     root: Array
     along: Array
     variance: float
+    score: float
+
+
+def first_state(
+    signals: loops.Signals, delays: Ints, poles: Sequence[Complex], earliest: int
+) -> tuple[Array, loops.Prior]:
+    """Modes and a prior to start from.
+
+    Args:
+        signals: The inputs and the rows.
+        delays: Of each input, from 1.
+        poles: Of each input; one of a conjugate pair stands for both.
+        earliest: The least lag at which an input may act.
+    """
+    inputs = len(delays)
+    slots = max(12 // inputs + 2 * (inputs > 1), 4, *map(len, poles))
+    slowest = 1 / (signals.stride * np.diff(signals.bounds).max())
+    modes = np.zeros((inputs * (1 + slots), 5))
+    modes[:, INPUT] = np.r_[:inputs, np.repeat(np.arange(inputs), slots)]
+    for j, given in enumerate(poles):
+        at = modes[inputs + j * slots :][: len(given)]
+        at[:, ANGLE] = np.abs(np.angle(given))
+        at[:, KIND] = np.where(at[:, ANGLE] > 0, PAIR, REAL)
+        at[:, RATE] = np.log(
+            np.maximum(-np.log(np.abs(given) + 1e-3 * (abs(given) < 0.1)), 1.01 * slowest)
+        )
+    each = np.zeros(inputs), np.full(inputs, 0.5)
+    return modes, loops.Prior(delays, *each, 1.0, 0.0, 0.3, 0.0, 1.0, math.log(slowest), earliest)
 
 
 class Chain:
     """The state of the sampler.
 
-    Args:
-        signals: The inputs and the rows.
-        y: The output in those rows.
-        delays: Where each input's delay starts.
-        poles: Where each input's poles start; one of a conjugate pair stands for both.
-        earliest: The least lag at which an input may act.
-        seed: Of the random moves.
+    Attributes:
+        reach: The least and the most that each input's delay may be.
     """
 
     def __init__(
-        self,
-        signals: loops.Signals,
-        y: Array,
-        delays: Ints,
-        poles: Sequence[Complex],
-        earliest: int,
-        seed: int,
+        self, signals: loops.Signals, y: Array, modes: Array, prior: loops.Prior, seed: int
     ) -> None:
-        self.signals, self.y, self.rng = signals, y, np.random.default_rng(seed)
-        inputs, rows, half = len(delays), len(y), len(signals.bounds)
-        self.slots = max(12 // inputs + 2 * (inputs > 1), 4, *map(len, poles))
-        self.pace = -1.5 - math.log(signals.stride)
-        slowest = math.log(1.5 / (signals.stride * np.diff(signals.bounds).max()))
-        self.modes = np.zeros((inputs * (1 + self.slots), 5))
-        self.modes[:, INPUT] = np.r_[:inputs, np.repeat(np.arange(inputs), self.slots)]
-        for j, given in enumerate(poles):
-            at = self.modes[inputs + j * self.slots :][: len(given)]
-            at[:, ANGLE] = np.abs(np.angle(given))
-            at[:, KIND] = np.where(at[:, ANGLE] > 0, PAIR, REAL)
-            at[:, RATE] = np.log(
-                -np.log(np.clip(np.abs(given), 0.01, np.exp(-np.exp(slowest + 0.01))))
-            )
-        self.prior = loops.Prior(
-            delays,
-            np.zeros(inputs),
-            np.full(inputs, 0.5),
-            1.0,
-            0.3,
-            self.pace,
-            1.0,
-            slowest,
-            earliest,
-        )
-        self.reach = np.ones(inputs), np.full(inputs, signals.starts[0] - signals.stride - 1)
-
-        time = (np.arange(rows) + 0.5) / rows
-        waves = np.arange(1, _WAVES + 1)[:, None]
-        self.trends = np.vstack([np.ones(rows), 6 * time - 3, np.cos(np.pi * waves * time) / waves])
-        self.drift = -math.inf
-        blocks = len(self.modes) - (-len(self.trends) // (2 * half))
-        self.raw, self.white = np.zeros((2, blocks, 2 * half, rows))
-        self.widths, self.target = np.zeros(blocks, np.int64), np.empty(rows)
-        self.fixed = 2 * half * len(self.modes)
+        self.signals, self.y, self.modes, self.prior = signals, y, modes.copy(), prior
+        self.rng = np.random.default_rng(seed)
+        self.reach = np.outer([1, signals.starts[0] - signals.stride - 1], prior.delays > 0)
+        time, waves = (np.arange(len(y)) + 0.5) / len(y), np.arange(1, _WAVES + 1)[:, None]
+        constant = np.full(len(y), 1e4)
+        self.trends = np.vstack([constant, 6 * time - 3, np.cos(np.pi * waves * time) / waves])
+        self.widest = 2 * len(signals.bounds)
+        blocks = len(modes) - (-len(self.trends) // self.widest)
+        self.raw, self.white = np.zeros((2, blocks, self.widest, len(y)))
+        self.widths, self.target = np.zeros(blocks, np.int64), np.empty(len(y))
+        self.rows = float(signals.weight @ signals.weight)
 
     def step(self) -> Draw:
         """Move every part once."""
         self._draw_hyperparameters()
-        columns, gram, moments = self._design()
-        fit = self._move_delay(self._fit(gram, moments))
-        if fit:
-            columns, gram, moments = fit
-        fit, scales = self._move_scales(columns, gram, moments)
-        shocks = math.sqrt(fit.variance) * self.rng.normal(size=len(columns))
-        mean, deviation = dtrtrs(fit.root, np.c_[fit.along, shocks], lower=1, trans=1)[0].T
-        draw = self._draw(columns, mean, deviation)
+        fit = self._move_delay(self._regression())
+        raw = self.raw.reshape(-1, len(self.y))[fit.columns]
+        fit = self._move_drift(self._move_sizes(fit))
+        shocks = math.sqrt(fit.variance) * self.rng.normal(size=len(fit.along))
+        mean, deviation = dtrtrs(fit.root, np.array([fit.along, shocks]).T, lower=1, trans=1)[0].T
+        draw = self._draw(fit.columns, mean, deviation)
 
-        noise = self.y - ((mean + deviation) * scales) @ self.raw.reshape(-1, len(self.y))[columns]
-        weight = self.signals.weight
-        filters = draw_filters(noise, weight, min(int(weight @ weight) // 10, 30), self.rng)
+        noise = self.y - ((mean + deviation) * fit.scales) @ raw
+        filters = draw_filters(noise, self.signals.weight, min(int(self.rows) // 10, 30), self.rng)
         self.signals = self.signals._replace(filters=filters)
         self._fill()
         draws = self.rng.random((len(self.modes), _MOVES, loops.DRAWS))
-        loops.sweep(
-            self.modes, self.signals, self.prior, self.white, self.widths, self.target, draws
-        )
+        state = self.modes, self.signals, self.prior
+        loops.sweep(*state, self.white, self.widths, self.target, draws)
         return draw
 
     def _fill(self) -> None:
+        """Make the columns: the modes', then the trends', which count only if there is a drift."""
+        first, count = len(self.modes), len(self.trends)
+        trends = self.raw[first:].reshape(-1, len(self.y))[:count]
+        trends[:] = self.trends
+        trends[1:] *= self.prior.drift or 1.0
+        places = np.arange(0, count, self.widest)
+        self.widths[first:] = np.minimum(count - places, self.widest)
         loops.design(self.modes, self.signals, self.prior, self.raw, self.white, self.widths)
-        raw, white = (x.reshape(-1, len(self.y))[self.fixed :] for x in (self.raw, self.white))
-        raw[: len(self.trends)] = self.trends * math.exp(
-            max(self.drift, -99) if self.drift > -math.inf else 0
-        )
-        raw[0] = 30 * math.exp(max(self.prior.levels.max(), 0) - self.prior.rate / 2)
-        for k in range(len(self.trends)):
-            loops.whiten(raw[k], self.signals, white[k])
         loops.whiten(self.y, self.signals, self.target)
-        widest, count = self.raw.shape[1], len(self.trends) if self.drift > -math.inf else 1
-        self.widths[len(self.modes) :] = np.clip(
-            np.arange(count, count - len(raw), -widest), 0, widest
-        )
+        self.used = np.arange(self.widest) < self.widths[:, None]
+        if not self.prior.drift:
+            self.widths[first:] = places == 0
 
-    def _design(self) -> tuple[Ints, Array, Array]:
+    def _regression(self) -> _Regression:
         self._fill()
-        used = np.arange(self.raw.shape[1]) < self.widths[:, None]
-        used.ravel()[self.fixed : self.fixed + len(self.trends)] = True
-        columns = np.flatnonzero(used)
-        x = self.white[used]
-        return columns, x @ x.T, x @ self.target
+        x = self.white[self.used]
+        scales = np.ones(len(x))
+        scales[1 - len(self.trends) :] = self.prior.drift > 0
+        return self._solved(np.flatnonzero(self.used), x @ x.T, x @ self.target, scales)
 
-    def _fit(self, gram: Array, moments: Array, scales: Array | None = None) -> _Fit:
-        if scales is None:
-            scales = np.ones(len(moments))
-            scales[1 - len(self.trends) :] = self.drift > -math.inf
+    def _solved(self, columns: Ints, gram: Array, moments: Array, scales: Array) -> _Regression:
         matrix = gram * scales * scales[:, None]
         matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-13) + 1
         root = dpotrf(matrix, lower=1)[0]
-        along = dtrtrs(root, scales * moments, lower=1)[0]
-        total, count = self.target @ self.target, self.signals.weight @ self.signals.weight
-        left = max(total - along @ along, 1e-12 * total)
-        score = -np.log(root.diagonal()).sum() - count / 2 * math.log(left)
-        return _Fit(score, root, along, left / max(count - 3, 1))
+        along, total = dtrtrs(root, scales * moments, lower=1)[0], self.target @ self.target
+        left = max(total - along @ along, 1e-12 * total, 1e-300)
+        score = -np.log(root.diagonal()).sum() - self.rows / 2 * math.log(left)
+        variance = left / max(self.rows - 3, 1)
+        return _Regression(columns, gram, moments, scales, root, along, variance, score)
 
-    def _accepts(self, gain: float) -> bool:
-        return -self.rng.exponential() < gain
+    def _rescaled(
+        self, fit: _Regression, scales: Array, odds: float, **moved: object
+    ) -> _Regression:
+        """A Metropolis step to a prior under which only the columns' scales differ."""
+        new = self._solved(fit.columns, fit.gram, fit.moments, scales)
+        if -self.rng.exponential() > new.score - fit.score + odds:
+            return fit
+        self.prior = self.prior._replace(**moved)  # type: ignore[arg-type]
+        return new
 
-    def _move_delay(self, fit: _Fit) -> tuple[Ints, Array, Array] | None:
-        before, j = self.prior, self.rng.integers(len(self.prior.delays))
-        jump = round((2 * self.signals.stride + 1) ** (self.rng.random() ** 2))
-        delays = before.delays.copy()
-        delays[j] += jump if self.rng.random() < 0.5 else -jump
-        if not self.reach[0][j] <= delays[j] <= self.reach[1][j]:
-            return None
+    def _move_delay(self, fit: _Regression) -> _Regression:
+        before, stride, rng = self.prior, self.signals.stride, self.rng
+        delays, j = before.delays.copy(), rng.integers(len(before.delays))
+        delays[j] += round((2 * stride + 1) ** (rng.random() ** 2)) * (2 * rng.integers(2) - 1)
+        if not self.reach[0, j] <= delays[j] <= self.reach[1, j]:
+            return fit
         self.prior = before._replace(delays=delays)
-        design = self._design()
-        odds = _delay_odds(delays[j], self.signals.stride) - _delay_odds(
-            before.delays[j], self.signals.stride
+        new = self._regression()
+        old_cost, new_cost = (
+            math.log(stride + d[j]) - 2 * (d[j] == 1) for d in (before.delays, delays)
         )
-        if self._accepts(self._fit(*design[1:]).score - fit.score + odds):
-            return design
+        if -rng.exponential() < new.score - fit.score + old_cost - new_cost:
+            return new
         self.prior = before
         self._fill()
-        return None
+        return fit
 
-    def _move_scales(self, columns: Ints, gram: Array, moments: Array) -> tuple[_Fit, Array]:
-        prior, rng, widest = self.prior, self.rng, self.raw.shape[1]
-        is_mode = columns < self.fixed
-        owner = np.where(
-            is_mode, self.modes[np.minimum(columns // widest, len(self.modes) - 1), INPUT], -1
-        )
-        scales, drifting = np.ones(len(columns)), slice(1 - len(self.trends), None)
-        scales[drifting] = self.drift > -math.inf
-        fit = self._fit(gram, moments, scales)
+    def _move_sizes(self, fit: _Regression) -> _Regression:
+        """Each input's amplitude, and whether the record starts at rest."""
+        blocks = fit.columns[: -len(self.trends)] // self.widest
+        owner = np.concatenate([self.modes[blocks, INPUT], np.full(len(self.trends), -1)])
+        for j, step in enumerate(0.5 * self.rng.normal(size=len(self.prior.levels))):
+            levels = self.prior.levels.copy()
+            odds = _normal_odds(levels[j], step, 2.5)
+            levels[j] += step
+            fit = self._rescaled(fit, fit.scales * np.exp(step * (owner == j)), odds, levels=levels)
+        other = 1.0 if self.prior.transient == _AT_REST else _AT_REST
+        transients = (owner >= 0) & (fit.columns % (self.widest // 2) > 0)
+        scales = fit.scales * (other / self.prior.transient) ** transients
+        return self._rescaled(fit, scales, 0.0, transient=other)
 
-        def accepted(trial: Array, odds: float) -> bool:
-            nonlocal fit, scales
-            new = self._fit(gram, moments, trial)
-            if good := self._accepts(new.score - fit.score + odds):
-                fit, scales = new, trial
-            return good
-
-        levels = prior.levels.copy()
-        for j in range(len(levels)):
-            step = 0.5 * rng.normal()
-            if accepted(scales * np.exp(step * (owner == j)), _normal_odds(levels[j], step, 2.5)):
-                levels[j] += step
-        transient = prior.transient
-        new = 1.0 if transient < 1 else 0.01
-        if accepted(scales * (new / transient) ** (is_mode & (columns % (widest // 2) > 0)), 0.0):
-            transient = new
-        now = self.drift if self.drift > -math.inf else 0.0
-        if self.drift == -math.inf or rng.random() < 0.5:
-            drift = 1.5 * rng.normal() if self.drift == -math.inf else -math.inf
-            odds = math.log(0.1 / 2) * (1 if self.drift == -math.inf else -1)
+    def _move_drift(self, fit: _Regression) -> _Regression:
+        now, step = self.prior.drift, self.rng.normal()
+        if not now:
+            drift, odds = math.exp(1.5 * step), math.log(_DRIFT_ODDS / 2)
+        elif self.rng.random() < 0.5:
+            drift, odds = 0.0, -math.log(_DRIFT_ODDS / 2)
         else:
-            drift = self.drift + 0.5 * rng.normal()
-            odds = _normal_odds(self.drift, drift - self.drift, 1.5)
-        trial = scales.copy()
-        trial[drifting] = math.exp(drift - now)
-        if accepted(trial, odds):
-            self.drift = drift
-        self.prior = prior._replace(levels=levels, transient=transient)
-        return fit, scales
+            drift, odds = now * math.exp(step / 2), _normal_odds(math.log(now), step / 2, 1.5)
+        scales = fit.scales.copy()
+        scales[1 - len(self.trends) :] = drift / (now or 1.0)
+        return self._rescaled(fit, scales, odds, drift=drift)
 
     def _draw_hyperparameters(self) -> None:
+        """Those on which the data bear only through the modes: from a Beta, or on a grid."""
         rng, inputs = self.rng, len(self.prior.delays)
         modes = self.modes[inputs:]
         on = modes[:, KIND] != OFF
-        counts = on.reshape(inputs, -1).sum(axis=1)
-        angles = modes[modes[:, KIND] == PAIR, ANGLE]
-        rates = self.pace + 2 * _GRID
-        bands = np.exp(self.pace + 1 + 2 * _GRID)
-        prior = -((2 * _GRID / 1.5) ** 2) / 2
+        counts, angles = on.reshape(inputs, -1).sum(axis=1), modes[modes[:, KIND] == PAIR, ANGLE]
+        rates = _GRID - 1.5 - math.log(self.signals.stride)
+        bands = np.exp(rates + 1)
         by_rate = _log_logistic((modes[on, RATE, None] - rates) / loops.RATE_SPREAD).sum(axis=0)
         by_band = _log_logistic(angles[:, None] / bands).sum(axis=0)
         by_band -= len(angles) * np.log(bands * np.tanh(np.pi / 2 / bands))
-        noise = rng.gumbel(size=(2, len(_GRID)))
+        rate, band = np.argmax(
+            rng.gumbel(size=(2, len(_GRID))) + [by_rate, by_band] - (_GRID / 1.5) ** 2 / 2, axis=1
+        )
         self.prior = self.prior._replace(
-            chances=np.clip(rng.beta(1 + counts, 1 + self.slots - counts), 1e-3, 1 - 1e-3),
+            chances=np.clip(rng.beta(1 + counts, 1 + len(modes) // inputs - counts), 1e-3, 0.999),
             real=rng.beta(1 + on.sum() - len(angles), 2 + len(angles)),
-            rate=float(rates[np.argmax(prior + by_rate + noise[0])]),
-            band=float(bands[np.argmax(prior + by_band + noise[1])]),
+            rate=float(rates[rate]),
+            band=float(bands[band]),
         )
 
     def _draw(self, columns: Ints, mean: Array, deviation: Array) -> Draw:
         on = np.flatnonzero(self.widths[: len(self.modes)])
-        modes, widest = self.modes[on], self.raw.shape[1]
+        modes, first = self.modes[on], on * self.widest
         inputs, is_tap = modes[:, INPUT].astype(np.int64), modes[:, KIND] == TAP
         poles = np.exp(-np.exp(modes[:, RATE]) + 1j * modes[:, ANGLE]) * ~is_tap
-        sizes = np.exp(self.prior.levels[inputs] + modes[:, loops.SIZE]) * np.sqrt(
-            1 - abs(poles) ** 2
-        )
-        values = np.zeros((2, self.raw.shape[0] * widest))
+        sizes = np.exp(self.prior.levels[inputs] + modes[:, SIZE]) * np.sqrt(1 - abs(poles) ** 2)
+        values = np.zeros((2, self.used.size))
         values[:, columns] = mean, deviation
-        residues = sizes * (values[:, on * widest] - 1j * values[:, on * widest + widest // 2])
+        residues = sizes * (values[:, first] - 1j * values[:, first + self.widest // 2])
         return Draw(inputs, self.prior.delays[inputs] - is_tap, poles, *residues)
 
 
@@ -257,7 +241,3 @@ def _log_logistic(x: Array) -> Array:
 
 def _normal_odds(value: float, step: float, spread: float) -> float:
     return (value**2 - (value + step) ** 2) / (2 * spread**2)
-
-
-def _delay_odds(delay: int, stride: int) -> float:
-    return 2.0 * (delay == 1) - math.log(stride + delay)

@@ -20,7 +20,7 @@ OFF, REAL, PAIR, TAP = range(4)
 """The kinds. A tap is the one coefficient just before the delay: a fraction of it, or D."""
 RATE_SPREAD, SIZE_SPREAD = 0.6, 0.3
 """The scales of the logistic priors on a mode's log rate and log amplitude."""
-DRAWS = 9
+DRAWS = 7
 """Uniform numbers that a move takes."""
 _TAP_CHANCE = 0.2
 _FASTEST = 2.0
@@ -55,6 +55,7 @@ class Prior(NamedTuple):
         levels: The log of each input's typical amplitude, in noise deviations.
         chances: That a mode of each input is on.
         transient: The size of the state at the start, relative to a mode's usual one.
+        drift: The size of the wandering of the level, in noise deviations; 0 for none.
         real: The chance that a pole is real.
         rate: The typical log decay rate.
         band: The scale of the half-logistic prior on angles.
@@ -66,6 +67,7 @@ class Prior(NamedTuple):
     levels: Array
     chances: Array
     transient: float
+    drift: float
     real: float
     rate: float
     band: float
@@ -139,9 +141,10 @@ def whiten(raw: Array, signals: Signals, out: Array) -> None:
 def design(
     modes: Array, signals: Signals, prior: Prior, raw: Array, white: Array, widths: Ints
 ) -> None:
-    """Fill in each mode's columns, (modes, widest, rows), and their number."""
-    for k in range(len(modes)):
-        widths[k] = regressors(modes[k], signals, prior, raw[k])
+    """Fill in each mode's columns and their number, and whiten (blocks, widest, rows) of them."""
+    for k in range(len(widths)):
+        if k < len(modes):
+            widths[k] = regressors(modes[k], signals, prior, raw[k])
         for c in range(widths[k]):
             whiten(raw[k, c], signals, white[k, c])
 

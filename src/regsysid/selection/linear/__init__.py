@@ -1,0 +1,1 @@
+"""The steps of ``identify``: fit candidates, weigh them, average, reduce, and model the rest."""

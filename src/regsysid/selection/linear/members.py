@@ -1,0 +1,207 @@
+"""The candidates: one model of each kind, with its orders chosen by that kind's own criterion."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regsysid._errors import EstimationError
+from regsysid._types import Complex, Ints
+from regsysid.data.record import Record
+from regsysid.estimators.arx import arx_model, made_sound
+from regsysid.estimators.arx_orders import Fitter, choose
+from regsysid.estimators.from_family import Penalized, model_of
+from regsysid.estimators.polynomial import polynomial_model
+from regsysid.models.building import linear_model
+from regsysid.models.fit_report import FitReport
+from regsysid.models.linear import LinearModel
+from regsysid.prediction_error.black_box import refine
+from regsysid.prediction_error.innovations import Innovations
+from regsysid.prediction_error.polynomial_fit import PolynomialFit
+from regsysid.regression.arx import ArxFit, fit_arx
+from regsysid.search.delay import find_delays
+from regsysid.search.feedback import has_feedback
+from regsysid.search.ladder import Ladder, bic, refit
+from regsysid.search.modal import ModalAverage, steps_for
+from regsysid.search.subspace import subspace
+
+MODAL = "modal average"
+_ROWS = 1000
+"""A slow record is averaged down to about so many rows for the modal average."""
+_SEARCHED = 8000
+"""Orders and weights are chosen on at most so many of those rows."""
+_SMOOTH = 0.05
+_COEFFICIENTS = 120
+"""In each equation of a regularized model with several channels."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A candidate, and how to fit the same structure to another record of the plant."""
+
+    model: LinearModel
+    fit: Callable[[Record], LinearModel]
+
+    @property
+    def name(self) -> str:
+        return self.model.report.method
+
+
+class Survey:
+    """A record whose scaling is none, and what all candidates need to know of it.
+
+    Attributes:
+        record: The part of it on which they are compared.
+        stride: How many samples can be averaged into one at little loss.
+    """
+
+    def __init__(self, whole: Record) -> None:
+        self.stride = _stride(whole)
+        self.record = whole.liveliest(_SEARCHED * self.stride)
+        self.feedback = has_feedback(self.record)
+        self.delays = find_delays(self.record)
+
+    def makers(self) -> list[Callable[[], Member | None]]:
+        """Each returns a candidate, or None where its kind doesn't suit the record."""
+        kinds = [
+            lambda: self._polynomial("BJ"),
+            lambda: self._polynomial("ARMAX"),
+            lambda: self._regression(None, None),
+            lambda: self._regression(None, "TC"),
+            lambda: None if self.feedback else self._regression(0, "TC"),
+            self._state_space,
+            self._modal,
+        ]
+        return [suppress_failure(kind) for kind in kinds]
+
+    def _climbed(self, structure: str, record: Record, delays: Ints) -> list[PolynomialFit]:
+        earliest = min(int(self.feedback), delays.min())
+        rows = enumerate(delays)
+        return [Ladder(record.output(i), row, earliest).climb(structure) for i, row in rows]
+
+    @cached_property
+    def _box_jenkins(self) -> list[PolynomialFit]:
+        return self._climbed("BJ", self.record, self.delays)
+
+    @cached_property
+    def _armax(self) -> list[PolynomialFit]:
+        return self._climbed("ARMAX", self.record, self.delays)
+
+    @cached_property
+    def is_unstable(self) -> bool:
+        """Whether an unstable model predicts an output far better than the best stable one."""
+        with suppress(EstimationError):
+            pairs = zip(self._armax, self._box_jenkins, strict=True)
+            return any(not one.is_stable and bic(one) + 30 < bic(other) for one, other in pairs)
+        return False
+
+    def _polynomial(self, structure: str) -> Member:
+        found = self._box_jenkins if structure == "BJ" else self._armax
+        names = ("nb", "nc", "nd", "nf", "nk") if structure == "BJ" else ("na", "nb", "nc", "nk")
+        orders = {name: [getattr(fit.orders, name) for fit in found] for name in names}
+
+        def fit(record: Record) -> LinearModel:
+            whole = len(record) >= len(self.record)
+            fits = [refit(record.output(i), f, whole) for i, f in enumerate(found)]
+            return polynomial_model(record, fits, FitReport.of(record, structure, orders=orders))
+
+        return Member(fit(self.record), fit)
+
+    def _regression(self, na: int | None, prior: str | None) -> Member:
+        record, nb = self.record, None
+        signals = record.u.shape[1] + record.y.shape[1] * (na is None)
+        if prior and signals > 2 - (na == 0):
+            nb = max(min(_COEFFICIENTS // signals, int(np.diff(record.bounds).max()) // 4), 2)
+        found = choose(Fitter(record, prior), nb if na is None else na, nb, self.delays).fit
+        shape = found.structure
+
+        def model(record: Record, fit: ArxFit) -> LinearModel:
+            return arx_model(record, made_sound(record, fit)[0])
+
+        def fit(record: Record) -> LinearModel:
+            return model(record, fit_arx(record, shape.na, shape.nb, shape.nk, prior))
+
+        return Member(model(self.record, found), fit)
+
+    def _state_space(self) -> Member | None:
+        """The subspace estimate of least BIC, refined. One channel has ARMAX in its place."""
+        record, nk = self.record, self.delays.min(axis=0)
+        (_, inputs), outputs = record.u.shape, record.y.shape[1]
+        if inputs == outputs == 1:
+            return None
+        factored, skip = subspace(record, nk), int(nk.max(initial=1)) - 1
+        errors, best = Innovations(record, skip), (math.inf, 0)
+        for order in range(1, factored.max_order + 1):
+            first = refine(errors, factored.system(order), iterations=0)
+            size = order * (inputs + 2 * outputs) * math.log(len(record)) / len(record)
+            best = min(best, (outputs * math.log(first.variance + 1e-20) + size, order))
+            if order >= best[1] + 3:
+                break
+        start = factored.system(best[1])
+        width = start.order * (inputs + 2 * outputs)
+        steps = min(int(1e9 / (len(record) * outputs * width**2)), 20)
+
+        def fit(record: Record) -> LinearModel:
+            found = refine(Innovations(record, skip), start, iterations=steps)
+            orders = {"order": start.order}
+            return model_of(Penalized(found, None, {}), "state space", {"orders": orders})
+
+        return Member(fit(record), fit)
+
+    def _modal(self) -> Member | None:
+        stride, record = self.stride, self.record
+        if not steps_for(record, stride) or self.is_unstable:
+            return None
+        coarse = record.coarse(stride)
+        delays = self.delays if stride == 1 else find_delays(coarse)
+        poles = [[np.zeros(0, complex)] * len(row) for row in delays]
+        with suppress(EstimationError):
+            fits = self._box_jenkins if stride == 1 else self._climbed("BJ", coarse, delays)
+            delays = np.array([fit.orders.nk for fit in fits])
+            poles = [list(_poles(fit, stride)) for fit in fits]
+        direct = not (self.feedback and self.delays.all())
+        average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
+        return Member(_modal_model(average), lambda part: _modal_model(average.refitted(part)))
+
+
+def suppress_failure(make: Callable[[], Member | None]) -> Callable[[], Member | None]:
+    """A kind of model for which the record is too short is left out."""
+
+    def attempt() -> Member | None:
+        with suppress(EstimationError):
+            return make()
+        return None
+
+    return attempt
+
+
+def _modal_model(average: ModalAverage) -> LinearModel:
+    spread, record = average.spread, average.record
+    report = FitReport.of(record, MODAL, orders={"modes": round(average.modes, 1)})
+    return linear_model(
+        record, spread.system, report, noise=1.0, entries=spread.entries, factor=spread.factor
+    )
+
+
+def _poles(fit: PolynomialFit, stride: int) -> Iterator[Complex]:
+    """Each input's poles, one of each pair, as they are at ``stride`` times the rate."""
+    for f in fit.system.f[0]:
+        roots = np.roots(np.trim_zeros(f, "b")).astype(complex)
+        yield roots[roots.imag >= 0] ** (1 / stride)
+
+
+def _stride(record: Record) -> int:
+    """Double for as long as the outputs' steps from row to row are small, or mostly white noise."""
+    stride, coarse = 1, record
+    steps = np.diff(coarse.y, axis=0).var(axis=0)
+    while len(coarse) > 1.5 * _ROWS and np.diff(coarse.bounds).min() >= 100:
+        coarse = coarse.coarse(2)
+        before, steps = steps, np.diff(coarse.y, axis=0).var(axis=0)
+        noisy = (steps < 0.6 * before) & (steps < coarse.y.var(axis=0))
+        if not ((steps < _SMOOTH) | noisy).all():
+            break
+        stride *= 2
+    return stride
