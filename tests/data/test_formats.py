@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
@@ -46,6 +47,16 @@ def test_a_workbook_is_read_from_the_sheet_with_those_columns(tmp_path, clock):
     assert_is_the_record(rs.read(path, "u", "y"))
 
 
+def test_a_csv_file_in_a_sheets_first_column_is_split(tmp_path):
+    rows = [["t,u,y"], *([f"{k / 2},{U[k]},{Y[k]}"] for k in range(20))]
+    assert_is_the_record(rs.read(workbook(tmp_path / "a.xlsx", Log=rows), "u", "y"))
+
+
+def test_a_dataframes_levels_of_names_and_index_of_times():
+    frame = pd.DataFrame({("u", "W"): U, ("y", "K"): Y}, index=np.arange(20) / 2)
+    assert_is_the_record(rs.read(frame, "u", "y"))
+
+
 def test_a_sheet_can_be_chosen_and_its_errors_are_missing(tmp_path):
     first, second = [["u"], [1], [2], [3]], [["u"], [4], ["#DIV/0!"], [6]]
     path = workbook(tmp_path / "a.xlsx", One=first, Two=second)
@@ -60,6 +71,7 @@ def test_a_sheet_can_be_chosen_and_its_errors_are_missing(tmp_path):
     [
         ({"t": np.arange(20) / 2, "u": U, "y": Y[:, None], "gain": 3}, ("u", "y"), {}),
         ({"Ts": 0.5, "u": U, "y": Y, "other": np.ones(7)}, ("u", "y"), {}),
+        ({"u": {"time": np.arange(20) / 2, "signals": {"values": U}}, "y": Y}, ("u", "y"), {}),
         ({"fs": 2, "m": np.c_[U, Y]}, ("m(1)", "m(2)"), {}),
         ({"m": np.array([np.arange(20) / 2, U, Y])}, (2, 3), {"variable": "m"}),
         ({"log": {"time": np.arange(20) / 2, "u": U, "y": Y}}, ("u", "log.y"), {}),

@@ -79,6 +79,11 @@ FORMS = {
     "units after a slash": f"t / s,Heater / W,Outlet temp in °C\n{BODY}",
     "named values": "Ready\n" + each_row("t:{t},Heater:{u},OutletTemp:{y}"),
     "named values with units": each_row("Time (s) = {t}  Heater = {u} W  Outlet temp = {y} C"),
+    "a line a value": each_row(">t:{t}\n>Heater:{u}\n>OutletTemp:{y}"),
+    "a program's log": each_row("2024-03-14 10:00:0{t}00 INFO Heater={u} OutletTemp={y}"),
+    "statistics above": f"{HEADER}\nMin,-35.25,18.5\nStd dev,520,1.5\n,1,2\n{BODY}",
+    "statistics below": f"{CLEAN}\nOvershoot,1,2\nRise time,3,4\n",
+    "another table beside": "t,a,b,,t,Heater,Outlet temp\n" + each_row("{t}e1,1,2,,{t},{u},{y}"),
     "JSON lines": each_row('{{"t": {t}, "heater": {u}, "outlet temp": {y}}}'),
     "tuples": f"({HEADER.split(' (')[0]}, Heater, Outlet temp)\n" + each_row("({t}, {u}, {y})"),
     "serial monitor": "09:59:59.900 -> Heater,Outlet temp\n" + each_row("10:00:0{t}00 -> {u},{y}"),
@@ -156,6 +161,20 @@ def test_columns_with_their_own_stamps_are_not_paired_by_row(saved):
     assert (data.dt, data.u.tolist(), data.y.tolist()) == (1, [5, 5, 5, 6, 6], [1, 2, 3, 4, 5])
 
 
+def test_words_are_switch_positions_but_not_among_measurements(saved):
+    path = saved("t,u,y\n0,Open,20.5\n1,Closed,21\n2,OPEN,open\n3,1,22\n4,0,23\n")
+    assert rs.read(path, "u").u.tolist() == [1, 0, 1, 1, 0]
+    with pytest.raises(rs.DataError, match="'y' holds 'open'"):
+        rs.read(path, "u", "y")
+
+
+def test_the_time_is_found_beside_an_oscilloscopes_settings(saved):
+    text = "Record Length,12" + each_row(",,,{t},{u},{y},")[1:]
+    data = rs.read(saved(text), 5, 6)
+    assert data.dt == 0.5
+    assert_array_equal(data.u, U)
+
+
 def test_an_input_that_is_logged_when_it_changes_is_held(saved):
     data = rs.read(saved("t,u,y\n0,5,1\n1,,2\n2,,3\n3,6,4\n4,,5\n5,,6\n"), "u", "y")
     assert data.u.tolist() == [5, 5, 5, 6, 6, 6]
@@ -163,7 +182,10 @@ def test_an_input_that_is_logged_when_it_changes_is_held(saved):
 
 @pytest.mark.parametrize(
     ("marks", "line"),
-    [(",.", line) for line in ["", "{t},,{y},", "{t},{u},{y}", "{t},{u}", "{t},{u},{y},ok,7"]]
+    [
+        (",.", line)
+        for line in ["", ",,,", "{t},,{y},", "{t},{u},{y}", "{t},{u}", "{t},{u},{y},ok,7"]
+    ]
     + [(",.", line) for line in ["# {t},{u},{y},ok", "{t},Bad,{y},ok", "t,u,y,Note", "x,y"]]
     + [(marks, "{t},{u},{y},ok") for marks in [",.", ";,", "\t.", " ."]]
     + [(";,", "{t},1'200.5,{y},ok")],
@@ -180,7 +202,7 @@ def test_a_long_file_reads_the_same_in_bulk(saved, monkeypatch, marks, line, dat
     data = rs.read(path, "u", "y")
     assert (data.signals, data.notes) == (plain.signals, plain.notes)
     assert_array_equal(data.arrays, plain.arrays)
-    if line == "{t},{u},{y},ok":
+    if line in ("{t},{u},{y},ok", "{t},Bad,{y},ok"):
         assert delimited._in_bulk(path, None, None) is not None
 
 

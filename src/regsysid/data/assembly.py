@@ -24,7 +24,7 @@ AGREEMENT = 0.02
 
 _SETTING = re.compile(
     r"(?i)\b(?:(?P<rate>fs|(?:sampl(?:e|ing)|scan)[ _]?(?:rate|freq(?:uency)?))|dt|ts|tinc|delta_x|"
-    r"increment|sampl(?:e|ing)[ _]?(?:interval|period|time))"
+    r"tinterval|increment|sampl(?:e|ing)[ _]?(?:interval|period|time))"
     r" ?(?:[(\[](?P<before>[^\d)\]]+)[)\]])?[ :=(]+"
     r"(?P<value>(?>\d+(?:\.\d+|,(?!\d{3}\b)\d+)?(?:e[-+]?\d+)?))(?![-:/.,]\d)"
     r"\)? ?(?P<after>[a-zµμ/]+)?"
@@ -133,7 +133,7 @@ def _stated_interval(table: Table, signals: list[Column]) -> float | None:
     """The interval from a setting above the data, or from a lone number such as Ts or fs."""
     lines = [table.preamble]
     for column in table.columns:
-        named = key(column.name) in ("ts", "dt", "fs") and column not in signals
+        named = key(column.name) in ("ts", "dt", "fs", "tinterval") and column not in signals
         if named and (column.values.cast(str).fill_null("") != "").sum() == 1:
             lines.append(f"{column.title} = {np.fmax.reduce(numbers(table, column)[0])}")
     for match in _SETTING.finditer("\n".join(lines)):

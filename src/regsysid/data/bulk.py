@@ -36,22 +36,15 @@ def with_middle(ends: Table, middle: bytes, separator: str, before: int) -> Tabl
     assert ends.lines is not None
     mark, at = ends.decimal or ".", int((ends.lines <= before).sum())
     known = [_typed(column, mark) for column in ends.columns]
-    width = middle.count(separator.encode(), 0, middle.find(b"\n")) + 1
-    if not at or width < len(known) or all(cells.dtype == pl.String for cells in known):
+    if not at or all(cells.dtype == pl.String for cells in known):
         return None
-    schema = {str(k): known[k].dtype if k < len(known) else pl.String for k in range(width)}
-    try:
-        rows = pl.read_csv(
-            middle, has_header=False, separator=separator, schema=schema, decimal_comma=mark == ","
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    rows = rows.with_columns(pl.col(pl.String).str.strip_chars(SPACE).fill_null(""))
-    whole = not _lacks_cells(rows, middle, separator)
-    unnamed = any((cells != "").any() for cells in rows.get_columns()[len(known) :])
-    comments = known[0].dtype == pl.String and rows["0"].str.contains(COMMENT).any()
-    if not whole or unnamed or comments:
-        return None
+    rows = _parsed(middle, known, separator, mark)
+    if rows is None:
+        # Words may stand for some values. A line that starts with a number is still no message.
+        known = [column.values for column in ends.columns]
+        rows = _parsed(middle, known, separator, mark)
+        if rows is None or not rows["0"].str.contains(r"^[-+]?\d").all():
+            return None
     columns = [
         replace(column, values=pl.concat([cells[:at], rest, cells[at:]]))
         for column, cells, rest in zip(ends.columns, known, rows, strict=False)
@@ -61,6 +54,26 @@ def with_middle(ends: Table, middle: bytes, separator: str, before: int) -> Tabl
     return replace(ends, columns=tuple(columns), lines=lines)
 
 
+def _parsed(middle: bytes, like: list[pl.Series], separator: str, mark: str) -> pl.DataFrame | None:
+    """Columns of these types, or None if a line is a comment, is empty or has another width."""
+    width = middle.count(separator.encode(), 0, middle.find(b"\n")) + 1
+    schema = {str(k): like[k].dtype if k < len(like) else pl.String for k in range(width)}
+    try:
+        rows = pl.read_csv(
+            middle, has_header=False, separator=separator, schema=schema, decimal_comma=mark == ","
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    rows = rows.with_columns(pl.col(pl.String).str.strip_chars(SPACE).fill_null(""))
+    blank = pl.DataFrame([c == "" if c.dtype == pl.String else c.is_null() for c in rows])
+    # The parser refuses a long line, but fills a short one with empty cells.
+    short = blank[:, -1].any() and middle.count(separator.encode()) != len(rows) * (width - 1)
+    empty = blank.select(pl.all_horizontal(pl.all()).any()).item()
+    unnamed = not all(cells.all() for cells in blank.get_columns()[len(like) :])
+    comments = like[0].dtype == pl.String and rows["0"].str.contains(COMMENT).any()
+    return None if width < len(like) or short or empty or unnamed or comments else rows
+
+
 def _typed(column: Column, mark: str) -> pl.Series:
     """The cells as numbers if all are plain ones, and otherwise as they are."""
     cells = column.values
@@ -68,11 +81,3 @@ def _typed(column: Column, mark: str) -> pl.Series:
     if not plain.all() or (cells == "").all() or kind_of(column):
         return cells
     return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-
-
-def _lacks_cells(rows: pl.DataFrame, middle: bytes, separator: str) -> bool:
-    """Whether a line is short or empty. The parser gives it empty cells, and refuses a long one."""
-    last = rows[:, -1]
-    if not ((last == "").any() if last.dtype == pl.String else last.has_nulls()):
-        return False
-    return middle.count(separator.encode()) != len(rows) * (rows.width - 1)

@@ -35,7 +35,8 @@ _NUMBER = re.compile(
     rf"(?P<after>[-)]?) ?(?P<unit>{_UNIT})?"
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
-_SWITCHES = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+_SWITCHES = dict.fromkeys(("true", "on", "yes", "open", "running"), 1.0)
+_SWITCHES |= dict.fromkeys(("false", "off", "no", "closed", "stopped"), 0.0)
 _SAMPLE = 200
 
 
@@ -87,10 +88,11 @@ def _parsed(table: Table, column: Column) -> tuple[Array, str]:
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
     odd = cells.filter(values.is_null()).drop_nulls().unique(maintain_order=True).to_list()
-    parsed, first = [], ""
+    # Among measurements, "open" or "off" may be a sensor's complaint.
+    parsed, first, switch = [], "", bool(odd) and values.drop_nulls().is_in([0.0, 1.0]).all()
     for cell in odd:
         try:
-            value, unit = _parse(cell, marks)
+            value, unit = _parse(cell, marks, switch)
             first = first or unit
             if unit not in ("", first):
                 raise ValueError(f"but earlier cells are in {first}. Use one unit.")
@@ -106,12 +108,12 @@ def _parsed(table: Table, column: Column) -> tuple[Array, str]:
     return values.to_numpy(writable=True), first or column.unit
 
 
-def _parse(cell: str, marks: set[str]) -> tuple[float, str]:
+def _parse(cell: str, marks: set[str], switch: bool) -> tuple[float, str]:
     """One cell's number and unit. A ValueError ends the sentence "The column holds …, "."""
     text = _plain(cell)
     if re.match(BLANK, text):
         return np.nan, ""
-    if text.lower() in _SWITCHES:
+    if switch and text.lower() in _SWITCHES:
         return _SWITCHES[text.lower()], ""
     match = _NUMBER.fullmatch(text)
     if match is None or (match["sign"] == "(") != (match["after"] == ")"):

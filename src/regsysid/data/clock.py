@@ -1,14 +1,16 @@
 """Which column tells the time, and what it says in seconds."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._types import Array
-from regsysid.data.cells import numbers
+from regsysid.data.cells import is_value, numbers
 from regsysid.data.dates import DAY, HOUR, clock_seconds, kind_of, moments, without_clock_changes
 from regsysid.data.table import Column, Table, key
 
@@ -43,18 +45,36 @@ _EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 
 
 def find_clock(table: Table, signals: list[Column]) -> Column | None:
-    """The column, other than the signals, that holds dates, or is named as time and runs on.
+    """The column, other than the signals, that holds dates, or is named as time and runs on."""
+    return find_clocks(table, signals)[-1]
 
-    Of several, the one with the finest stamps wins, and then one whose unit is certain.
+
+def find_clocks(table: Table, signals: list[Column]) -> Sequence[Column | None]:
+    """The time column of each signal; without signals, that of the table.
+
+    Of several, the one with the finest stamps wins, and then one whose unit is certain. Where
+    tables stand side by side, each with a time column like that, a signal has the one on its left.
     """
-    ranked, first = [], next(filter(_is_filled, table.columns), None)
-    for place, column in enumerate(table.columns):
-        dated = kind_of(column) is not None
-        if column not in signals and (dated or _counts_time(table, column, column is first)):
-            distinct = column.values.head(1000).n_unique() / (len(column.values.head(1000)) or 1)
-            sure = dated or _stated_unit(column) in SECONDS
-            ranked.append(((round(distinct, 1), sure, -place), column))
-    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+    first = next(filter(_holds_values, table.columns), None)
+    kinds = {column: kind_of(column) for column in table.columns if column not in signals}
+    clocks = [c for c, kind in kinds.items() if kind or _counts_time(table, c, c is first)]
+    if len(clocks) < 2:
+        return (clocks or [None]) * (len(signals) or 1)
+
+    def merit(column: Column) -> tuple[float, bool]:
+        cells = column.values.head(1000)
+        sure = bool(kinds[column]) or _stated_unit(column) in SECONDS
+        return round(cells.n_unique() / (len(cells) or 1), 1), sure
+
+    def likeness(column: Column) -> tuple[object, ...]:
+        return kinds[column], _stated_unit(column), _TIME_WORDS.intersection(_words(column.name))
+
+    best, place = max(clocks, key=merit), table.columns.index
+    alike = [column for column in clocks if likeness(column) == likeness(best)]
+    heads = [a for a, b in pairwise([*alike, None]) if b is None or place(b) > place(a) + 1]
+    if len(heads) < 2 or not signals:
+        return [best] * (len(signals) or 1)
+    return [next((c for c in heads[::-1] if place(c) < place(each)), best) for each in signals]
 
 
 def stamps(table: Table, column: Column, unit: str | None, date_order: str | None) -> Array:
@@ -71,10 +91,10 @@ def stamps(table: Table, column: Column, unit: str | None, date_order: str | Non
     return _from_earliest(without_clock_changes(dates, table.notes))
 
 
-def _is_filled(column: Column) -> bool:
-    """Whether most cells hold something. An oscilloscope may list its settings beside the data."""
-    cells = column.values.head(_GLANCE)
-    return cells.dtype != pl.String or 2 * (cells != "").sum() > len(cells)
+def _holds_values(column: Column) -> bool:
+    """Whether it is more than a label, or an oscilloscope's settings beside the data."""
+    cells = column.values.head(100)
+    return cells.dtype != pl.String or 2 * sum(map(is_value, cells)) > len(cells)
 
 
 def _counts_time(table: Table, column: Column, first: bool) -> bool:
@@ -89,7 +109,8 @@ def _counts_time(table: Table, column: Column, first: bool) -> bool:
     try:
         values = numbers(table, replace(column, values=column.values.head(_GLANCE)))[0]
     except DataError:
-        return plain or (named and first)  # Reading it will say what is wrong.
+        # Reading it will say what is wrong.
+        return plain or column.name == "t" or (named and first)
     steps = np.diff(values[np.isfinite(values)])
     moves = steps[steps != 0]
     if len(moves) < 2:

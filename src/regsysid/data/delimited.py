@@ -28,8 +28,13 @@ def read_delimited(path: Path, decimal: str | None, encoding: str | None) -> Tab
     """The table in a text file."""
     if path.stat().st_size > 4 * bulk.END and (table := _in_bulk(path, decimal, encoding)):
         return table
-    rows, separator = _cells(path.name, _decoded(path.read_bytes(), encoding))
-    return tabulate(path.name, rows, decimal, separator)
+    return text_table(path.name, _decoded(path.read_bytes(), encoding), decimal)
+
+
+def text_table(source: str, text: str, decimal: str | None) -> Table:
+    """The table in a text."""
+    rows, separator = _cells(source, text)
+    return tabulate(source, rows, decimal, separator)
 
 
 def _in_bulk(path: Path, decimal: str | None, encoding: str | None) -> Table | None:
@@ -61,8 +66,8 @@ def _cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
     """The rows of cells in a text, and what parts them."""
     text = prints.unwrapped(text, _some_lines)
     lines = _some_lines(text)
-    if names := prints.value_names(lines):
-        return prints.named_rows(_lines(text), names), ""
+    if (rows := prints.named_rows(lines, lambda: _lines(text))) is not None:
+        return rows, ""
     separator = _separator(prints.without_stamps(lines))
     stamped = prints.stamps_last(text, lines, separator or "\t")
     separator = separator or "\t" * (stamped is not text)

@@ -1,6 +1,7 @@
 """Tables that are typed already: dataframes, mappings of arrays, and Parquet files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,17 @@ def frame_table(frame: Any, source: str = "Dataframe", decimal: str | None = Non
         items = [(column.name, column) for column in pl.DataFrame(frame).get_columns()]
     index = getattr(frame, "index", None)
     kind = getattr(getattr(index, "dtype", None), "kind", "")
-    if index is not None and (kind in ("M", "m") or index.name is not None):
+    if index is not None and (kind in ("M", "m", "f") or index.name is not None):
         items.append(("Time" if index.name is None else index.name, index))
     if not items:
         raise DataError(f"There are no columns in {source}.")
-    columns = tuple(Column.titled(str(name), _series(name, values)) for name, values in items)
-    return Table(source, columns, decimal=decimal)
+    return Table(source, tuple(_column(*item) for item in items), decimal=decimal)
+
+
+def _column(name: object, values: Any) -> Column:
+    """A column of several levels of names answers to each."""
+    levels = tuple(map(str, name)) if isinstance(name, tuple) else (str(name),)
+    return replace(Column.titled(" ".join(levels), _series(name, values)), aliases=levels)
 
 
 def parquet_rows(path: Path, first: int, count: int, names: list[str] | None = None) -> Table:

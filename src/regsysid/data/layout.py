@@ -20,7 +20,8 @@ COMMENT = r"^\s*(?:#(?:[^A-Z#]|[A-Z](?:[^A-Z/]|$)|$)|#+ |%|//|```)"
 
 SPACE = ' \t\n\xa0\ufeff\0\x1a"'
 _SUMMARY = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|min(imum)?|max(imum)?|std|count):?", re.I
+    r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|min(imum)?|max(imum)?|low|high"
+    r"|std?\.? ?(dev\w*)?|rms|range|span|zero|count)[.:]?"
 )
 _REMARK = re.compile(
     r"(?:(?:about|approx|ca|over|under)\.? ?|[<>~≈≤≥=] ?)-?[\d.,]+.*|[\d.,]+[?*].*"
@@ -62,6 +63,10 @@ class _Shape:
         data = (values > texts and not labelled) or self.is_spoiled(row)
         return data and not re.match(COMMENT, row[0])
 
+    def is_labelled(self, row: list[str]) -> bool:
+        """Whether a row starts with text, though rows of data don't."""
+        return is_text(row[0]) and not self.worded and not self.is_spoiled(row)
+
     def is_spoiled(self, row: list[str]) -> bool:
         """Whether a row is data but for one remark on a number, such as "about 3.5" or "<0.1"."""
         remarks = sum(bool(_REMARK.fullmatch(row[k])) for k in self.values if k < len(row))
@@ -91,6 +96,8 @@ def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: st
             f"{source}, {_at(rows, first)}: there are more values than the {len(above[-1])} names "
             f"above them. {_COMMAS}"
         )
+    while first + 1 < len(head) and _is_summary(rows, head[first]):
+        first += 1
     body = _without_text_rows(_without_footer(rows.slice(first), shape, notes), shape, notes)
     width = max([shape.width, *(len(row) for row in above[-1:] if shape.tally(row)[1] > 1)])
     body = _without_torn_rows(source, body, shape, width, notes)
@@ -122,8 +129,7 @@ def _first_row(head: list[list[str]], shape: _Shape) -> int | None:
         values, texts = shape.tally(row)
         if shape.holds(row):
             # A row such as "Vertical scale, 1, 2" may yet be followed by the header.
-            setting = is_text(row[0]) and not shape.worded
-            first, run = k if first is None else first, run + (not setting)
+            first, run = k if first is None else first, run + (not shape.is_labelled(row))
         elif 2 * texts > len(shape.values) and not re.match(COMMENT, row[0]):
             named = first is not None and any(_is_header(r, shape) for r in head[:first])
             if not (named and len(row) < shape.width) and not values and k + 1 < len(head):
@@ -155,7 +161,7 @@ def _without_footer(rows: pl.DataFrame, shape: _Shape, notes: list[str]) -> pl.D
     count = 0
     for row in reversed(_cells(rows.slice(1).tail(50))):
         cut = len(row) <= shape.values[-1] and not count
-        if shape.holds(row) and not cut and not _is_summary(rows, row):
+        if shape.holds(row) and not (cut or shape.is_labelled(row) or _is_summary(rows, row)):
             break
         count += 1
     if count:

@@ -81,8 +81,9 @@ def _columns(variables: dict[str, Any], prefix: str = "") -> Iterator[Column]:
             yield from _columns(value, f"{prefix}{name}.")
         else:
             for column in _matrix(prefix + name, value):
-                short = column.name.removeprefix(prefix)
-                yield Column(column.name, column.values, aliases=(short,))
+                # Simulink logs a signal x as x.time and x.signals.values.
+                short = column.name.removeprefix(prefix), column.name.replace(".signals.values", "")
+                yield Column(column.name, column.values, aliases=short)
 
 
 def _matrix(name: str, value: Any) -> Iterator[Column]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 
 import polars as pl
 
@@ -14,8 +15,11 @@ _WRAPPINGS = {
 }
 _STAMP = r"^\[?((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d[.:]\d{3})(?: ->|\]| >) *"
 """What a serial monitor puts before each line."""
-_NAME = r"[^\W\d]\w*(?: [^\W\d]\w*)?(?: ?[(\[][^()\[\]]*[)\]])?"
+_NAME = r"(?!(?:INFO|DEBUG) )[^\W\d]\w*(?: [^\W\d]\w*)?(?: ?[(\[][^()\[\]]*[)\]])?"
 _VALUE = r'"[^"]*"|[-+]?\.?\d(?:[\d.:]|[eE][-+]?\d)*|(?i:-?nan|-?inf|null|ovf|true|false)'
+_PAIR = rf'(?:^|[\s,;|>{{])"?({_NAME})"?\s*[:=]\s*(?:{_VALUE})(?: ?[^\s\d,;:=]{{1,3}}(?=\s))?'
+"""A name, its value, and any short word after that, which is the unit and not the next name."""
+_LOGGED = r"^\[?((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.,:]\d+)?)"
 
 
 def unwrapped(text: str, sample: Callable[[str], list[str]]) -> str:
@@ -41,32 +45,35 @@ def stamps_last(text: str, lines: list[str], separator: str) -> str:
     return re.sub(rf"(?m){_STAMP}(.+)", rf"\2{separator}Received", text)
 
 
-def value_names(lines: list[str]) -> list[str]:
-    """The names in lines such as ``u: 1, y: 2``, ``u=1 y=2`` and ``{"u": 1, "y": 2}``."""
-    # A word that follows a number and precedes a name is the number's unit.
-    pair = rf'(?:^|[\s,;|{{])"?({_NAME})"?\s*[:=]\s*(?:{_VALUE})(?: ?[^\s\d,;:=]{{1,3}}(?=\s))?'
-    found = [re.findall(pair, line[:10_000]) for line in without_stamps(lines)]
-    named = [
-        names
-        for names, line in zip(found, without_stamps(lines), strict=True)
-        if names and not re.search(r"\d", re.sub(pair, "", line[:10_000]))
-    ]
-    counts = Counter(name for names in named for name in names)
-    return [name for name, n in counts.items() if n > 1] if 2 * len(named) > len(lines) else []
+def named_rows(lines: list[str], every: Callable[[], pl.DataFrame]) -> pl.DataFrame | None:
+    """The header and rows of lines such as ``u: 1, y: 2``, ``u=1 y=2`` and ``{"u": 1, "y": 2}``.
 
-
-def named_rows(lines: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """A header of these names, and a row for each line that gives any of them a value."""
+    None if the sample of ``lines`` isn't like that. ``every`` gives all the lines.
+    """
+    lines = [re.sub(_LOGGED, "", line[:10_000]) for line in lines]
+    named = [re.findall(_PAIR, x) for x in lines if not re.search(r"\d", re.sub(_PAIR, "", x))]
+    names = [name for name, count in Counter(chain(*named)).items() if count > 1]
+    if not names or 2 * sum(map(bool, named)) <= len(lines):
+        return None
     line = pl.col("cells")
-    cells = [
-        line.str.extract(rf'(?:^|\W){pl.escape_regex(name)}"?\s*[:=]\s*({_VALUE})')
+    cells = {
+        name: line.str.extract(rf'(?:^|\W){pl.escape_regex(name)}"?\s*[:=]\s*({_VALUE})')
         for name in names
-    ]
-    rows = lines.filter(pl.any_horizontal(cell.is_not_null() for cell in cells))
-    if rows["cells"].str.contains(_STAMP).any():
-        names, cells = [*names, "Received"], [*cells, line.str.extract(_STAMP)]
-    header = pl.DataFrame({"line": [0], "cells": [names]}, {"line": pl.UInt32, "cells": list[str]})
-    return pl.concat([header, rows.with_columns(pl.concat_list(c.fill_null("") for c in cells))])
+    }
+    rows = every().filter(pl.any_horizontal(cell.is_not_null() for cell in cells.values()))
+    if rows["cells"].str.contains(_LOGGED).any():
+        cells["Received"] = line.str.extract(_LOGGED)
+    rows = rows.select("line", *(cell.alias(str(k)) for k, cell in enumerate(cells.values())))
+    if max(map(len, named)) == 1:  # Each value has a line of its own, and the first starts a row.
+        row = pl.col("0").is_not_null().cum_sum().alias("row")
+        rows = (
+            rows.group_by(row, maintain_order=True).agg(pl.all().drop_nulls().first()).drop("row")
+        )
+    header = pl.DataFrame(
+        {"line": [0], "cells": [[*cells]]}, {"line": pl.UInt32, "cells": list[str]}
+    )
+    body = rows.select("line", cells=pl.concat_list(pl.exclude("line").fill_null("")))
+    return pl.concat([header, body])
 
 
 def _most(pattern: str, lines: list[str]) -> bool:

@@ -58,7 +58,8 @@ def read(
     """
     dt = None if dt is None else as_interval(dt)
     options = Options(time, dt, time_unit, decimal, date_order, sheet, variable, encoding)
-    sources = list(source) if isinstance(source, list | tuple | Iterator) else [source]
+    several = isinstance(source, list | tuple | Iterator) and not hasattr(source, "read")
+    sources = list(source) if several else [source]
     chosen = _listed(inputs), _listed(outputs)
     if not sources:
         raise DataError("There is no file to read: the list is empty.")

@@ -11,8 +11,7 @@ import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._types import Array
-from regsysid.data.clock import find_clock, stamps
-from regsysid.data.dates import kind_of
+from regsysid.data.clock import find_clock, find_clocks, stamps
 from regsysid.data.quality import is_flags, signal
 from regsysid.data.sources import Options
 from regsysid.data.table import Column, Table, key
@@ -84,15 +83,12 @@ def _by_tag(table: Table, names: list[str | int], options: Options) -> list[_Sig
 
 def _by_pair(table: Table, names: list[str | int], options: Options) -> list[_Signal]:
     columns = [table.find(name) for name in names]
-    clocks = [table.columns[max(table.columns.index(column) - 1, 0)] for column in columns]
-    kinds = {(clock.unit, clock.values.dtype, len(clock.values)) for clock in clocks}
-    if options.time is not None or len(set(clocks)) < 2 or len(kinds) > 1:
+    if options.time is not None or len(columns) < 2:
         return []
-    if any(clock in columns for clock in clocks) or len(set(map(kind_of, clocks))) > 1:
+    clocks = [clock for clock in find_clocks(table, columns) if clock is not None]
+    if len({(clock.values.dtype, len(clock.values)) for clock in clocks}) != 1:
         return []
-    if all(clock.values.equals(clocks[0].values) for clock in clocks):
-        return []
-    if not all(find_clock(Table(table.source, (clock,)), []) for clock in clocks):
+    if all(clock is clocks[0] or clock.values.equals(clocks[0].values) for clock in clocks):
         return []
     # As one column, the dates count from one origin.
     joined = replace(clocks[0], values=pl.concat([clock.values for clock in clocks]))

@@ -92,8 +92,8 @@ def _stamped(rows: Stretch, notes: list[str]) -> Stretch:
     usual, holes = np.median(rates), np.flatnonzero(lost)
     before = np.clip(np.searchsorted(known, holes) - 1, 0, len(rates) - 1)
     fits = abs(rates[before] - usual) <= 0.25 * abs(usual)
-    # Past the last stamp stand totals more often than samples.
-    fits &= holes < known[-1]
+    # Above the first stamp and below the last stand totals more often than samples.
+    fits &= (known[0] < holes) & (holes < known[-1])
     time = rows.time.copy()
     time[holes[fits]] = (time[known[before]] + rates[before] * (holes - known[before]))[fits]
     if fits.any():
@@ -255,7 +255,9 @@ def _snapped(
     if jitter > 0.1:
         notes.append(f"Took the stamps as even. Their steps vary by up to {jitter:.0%} of dt.")
     if merged := np.sum(counts == 0):
-        notes.append(f"Merged {counted(int(merged), 'row')} with a nearly repeated stamp, by the mean.")
+        notes.append(
+            f"Merged {counted(int(merged), 'row')} with a nearly repeated stamp, by the mean."
+        )
     if (counts > 1).any():
         notes.append(
             f"Marked {counted(np.sum(counts[counts > 1] - 1), 'sample')} as missing, "

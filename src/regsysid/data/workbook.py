@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_FILE_BYTES, check_limit
+from regsysid.data.delimited import text_table
 from regsysid.data.layout import tabulate
 from regsysid.data.table import Table, key
 
@@ -42,14 +43,20 @@ def _tables(
     for name in chosen:
         page = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = page.to_python(skip_empty_area=False, preserve_errors=True)
-        cells = pl.Series(["\x1f".join(map(_text, row)) for row in rows], dtype=pl.String)
-        frame = pl.DataFrame({"cells": cells.str.split("\x1f")}).with_row_index("line", 1)
         try:
-            yield tabulate(f"{source}, sheet {name!r}" if names[1:] else source, frame, decimal)
+            yield _table(f"{source}, sheet {name!r}" if names[1:] else source, rows, decimal)
         except DataError as error:
             errors.append(error)
     if len(errors) == len(chosen):
         raise errors[0] if errors else DataError(f"{source} has no worksheet.")
+
+
+def _table(source: str, rows: list[list[Any]], decimal: str | None) -> Table:
+    lines = ["\x1f".join(map(_text, row)) for row in rows]
+    if rows and len(rows[0]) == 1:  # Such as a CSV file that was opened with the wrong separator.
+        return text_table(source, "\n".join(lines), decimal)
+    cells = pl.Series("cells", lines, dtype=pl.String).str.split("\x1f")
+    return tabulate(source, cells.to_frame().with_row_index("line", 1), decimal)
 
 
 def _sheet_name(source: str, names: list[str], sheet: str | int) -> str:
