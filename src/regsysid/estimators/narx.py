@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -32,8 +32,8 @@ from regsysid.regression.kernel_fit import (
     with_early_rows,
 )
 from regsysid.regression.kernels import Constant, Kernel, as_kernel
-from regsysid.regression.lagged import depth
-from regsysid.search.kernel_lags import choose_lags
+from regsysid.regression.lagged import arx_lags, depth
+from regsysid.search.kernel_lags import Structure, choose_lags
 
 _WORTH_BACKCASTING = 0.04
 """The share of rows, lost to an unknown past, that is worth a second fit."""
@@ -77,7 +77,18 @@ def narx(
         seed: Picks the rows that a long record's kernel is tuned on.
     """
     options = {"kernel": kernel, "tuning": tuning, "rank": rank, "backcast": backcast, "seed": seed}
-    fit = partial(fit_narx, na=na, nb=nb, nk=nk, **options)
+    searched: list[Structure] = []
+
+    def fit(record: Record) -> KernelModel:
+        # A few samples more or less can't change the lags of a long record.
+        if searched and len(record) > EXACT_ROWS:
+            return fit_narx(record, structure=searched[0], **options)
+        model = fit_narx(record, na, nb, nk, **options)
+        orders, candidates = model.report.orders, model.report.candidates
+        lags = arx_lags(record.y.shape[1], record.u.shape[1], *orders.values())
+        searched.append(Structure(lags, orders, candidates))
+        return model
+
     return warned(cleaned(data, offset, outliers, fit)[1])
 
 
@@ -92,11 +103,12 @@ def fit_narx(
     rank: int | str | None = None,
     backcast: bool | None = None,
     seed: int = 0,
+    structure: Structure | None = None,
 ) -> KernelModel:
     """``narx`` on a prepared record, whose weights say which samples to leave out."""
     _check(record, tuning, rank, seed)
     prior = as_kernel(kernel) + Constant(1.0) if record.offset else as_kernel(kernel)
-    lags, orders, candidates = choose_lags(record, na, nb, nk, prior, tuning, seed)
+    lags, orders, candidates = structure or choose_lags(record, na, nb, nk, prior, tuning, seed)
     outputs = range(record.y.shape[1])
     rows = [Rows.of(record, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
     fits = [fit_kernel(prior, own, tuning, rank, seed) for own in rows]

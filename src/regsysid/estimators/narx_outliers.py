@@ -54,7 +54,8 @@ def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
     """
     system, wild = model.system, np.zeros_like(left_out)
     series, predicted = _predicted(model, record, left_out)
-    residuals = _in_model_units(model, record)[: system.outputs].T - predicted
+    measured = _in_model_units(model, record)[: system.outputs].T
+    residuals = measured - predicted
     noise = model.noise_covariance.diagonal() / model.scale[: system.outputs] ** 2
     samples = full_rows(record.bounds, system.depth)
     for k, expansion in enumerate(system.expansions):
@@ -78,6 +79,11 @@ def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
         )
         beyond = np.maximum(tame.min() - record.y[first, k], record.y[first, k] - tame.max())
         wild[first, k] = (beyond > 2 * np.ptp(tame)) & (record.weight[first, k] > 0)
+    new = wild & ~left_out
+    if new.any() and len(system.fed_back):
+        # The plant itself moved, if the next sample is better predicted with this one than without.
+        blind = np.abs(measured - _predicted(model, record, left_out | new)[1])
+        wild[:-1] &= ~(new[:-1] & (blind[1:] > np.abs(residuals[1:]) + np.abs(residuals[:-1]) / 4))
     return wild
 
 

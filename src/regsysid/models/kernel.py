@@ -91,8 +91,10 @@ class KernelModel(Model):
         low, high = self.system.ranges
         beyond = np.maximum(low[:, None] - series, series - high[:, None])
         beyond /= np.maximum(high - low, 1e-9)[:, None]
-        farthest = min(_MARGIN + 20 / max(self.report.samples, 1), 1.0)
-        outside = (beyond > farthest).any(axis=1) | ((beyond > _MARGIN).mean(axis=1) > _STRAY)
+        farthest, ny = min(_MARGIN + 50 / max(self.report.samples, 1), 1.0), len(self.y0)
+        outside = (beyond > _MARGIN).mean(axis=1) > _STRAY
+        # One far output may be a wild measurement, but one far input is meant.
+        outside[ny:] |= (beyond[ny:] > farthest).any(axis=1)
         names, (low, high) = self.outputs + self.inputs, self.mean + self.scale * self.system.ranges
         used = np.intersect1d(np.flatnonzero(outside), self.system.columns[:, 0])
         if len(used):

@@ -16,8 +16,8 @@ from regsysid.regression.tuning import minimize
 
 Adjoint = Callable[[], Array]
 
-_KEPT_ROWS = 600
-"""Up to here, what a kernel's gradient needs is kept. Beyond, it is made again in blocks."""
+_KEPT = 10**7
+"""Rows² × regressors up to which what a gradient needs is kept, and not made again in blocks."""
 _BLOCK = 2**16
 """Entries of a kernel matrix that are made at a time."""
 
@@ -110,7 +110,7 @@ class Objective:
 
 
 def _differentiated_gram(kernel: Kernel, x: Array) -> tuple[Array, Pull]:
-    if len(x) <= _KEPT_ROWS:
+    if len(x) * x.size <= _KEPT:
         return kernel.differentiate(x, x)
 
     def pull(adjoint: Array) -> tuple[Array, Array]:
@@ -128,17 +128,27 @@ def tune_kernel(
     tuning: str = "evidence",
     start: TunedKernel | None = None,
     extra: Any = 0.0,
+    iterations: int = 80,
 ) -> TunedKernel:
     """Tune a kernel that is laid out over the regressors x, in time proportional to N³.
 
-    ``start`` is the same kernel as tuned on other rows. Otherwise the search starts from a grid.
+    ``start`` is the same kernel as tuned on other rows or lags. Otherwise a grid is tried.
     ``extra`` is each row's noise variance beyond the one that is tuned.
     """
     objective = Objective(kernel, x, y, tuning, extra)
     space = objective.space
-    starts = [space.locate(Noisy(start.kernel, start.noise))] if start else space.grid()
+    starts = space.grid()
+    if start:
+        known = values(space.at(space.centre)) | values(Noisy(start.kernel, start.noise))
+        pairs = zip(space.hypers, space.names, strict=True)
+        starts = np.array([[hyper.coordinate(known[name]) for hyper, name in pairs]])
     found = minimize(
-        objective.score, starts, space.bounds, slope=objective.slope, tolerance=3e-4 * len(y)
+        objective.score,
+        starts,
+        space.bounds,
+        slope=objective.slope,
+        tolerance=1e-3 * len(y),
+        iterations=iterations,
     )
     noisy = space.at(found.x)
     return TunedKernel(

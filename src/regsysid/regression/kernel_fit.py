@@ -7,7 +7,7 @@ the regression engine with every row, a block at a time, so that time is linear 
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,12 +103,14 @@ class KernelFit(NamedTuple):
     """What the weights of rows with extra noise add to the posterior's evidence."""
 
 
-def tune_variants(kernel: Kernel, rows: Rows, count: int, tuning: str, seed: int) -> TunedKernel:
-    """The best of a kernel's variants, each tuned on up to ``count`` rows."""
+def tune_variants(
+    kernel: Kernel, rows: Rows, count: int, tuning: str, seed: int, **search: Any
+) -> TunedKernel:
+    """The best of a kernel's variants, each by ``tune_kernel`` on up to ``count`` rows."""
     x, y = rows.draw(count, seed)
     fed_back = sum(block.size for block in rows.lags if block.signal < rows.outputs)
     variants = kernel.variants(tuple(block.size for block in rows.lags), fed_back)
-    return min((tune_kernel(variant, x, y, tuning) for variant in variants), key=lambda t: t.score)
+    return min((tune_kernel(k, x, y, tuning, **search) for k in variants), key=lambda t: t.score)
 
 
 def fit_kernel(

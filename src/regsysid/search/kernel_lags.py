@@ -9,14 +9,17 @@ import numpy as np
 from regsysid._errors import EstimationError
 from regsysid._limits import MAX_KERNEL_REGRESSORS, MAX_LAGS, check_limit
 from regsysid.data.record import Record
+from regsysid.regression.gram import TunedKernel
 from regsysid.regression.kernel_fit import Rows, tune_variants, usable_rows
 from regsysid.regression.kernels import Kernel
 from regsysid.regression.lagged import Lags, arx_lags, depth
 from regsysid.search.delay import find_delays
 from regsysid.search.orders import Grid, order_choices
 
-_LADDER = 0, 1, 2, 3, 4, 6, 8, 11, 16, 24, 32
-_SEARCH_ROWS = 200
+_LADDER = 0, 1, 2, 3, 5, 8, 12, 20, 32
+_SEARCH_ROWS = 150
+_STEPS = 12
+"""The steps that a candidate is tuned for, from the hyperparameters of the leader."""
 _LAG_COST = 0.1
 """Added to a score for each regressor, to break ties. Too few lags do more harm than too many."""
 _DELAY_COST = 2.0
@@ -31,6 +34,9 @@ class Structure(NamedTuple):
     candidates: tuple[dict[str, float], ...] = ()
 
 
+Candidate = tuple[Structure, list[TunedKernel]]
+
+
 def choose_lags(
     record: Record, na: Any, nb: Any, nk: Any, kernel: Kernel, tuning: str, seed: int
 ) -> Structure:
@@ -42,11 +48,11 @@ def choose_lags(
         **_choices("nb", nb, signals.inputs, _LADDER[1:]),
         **_choices("nk", nk, signals.inputs, ()),
     }
-    start = {"na": 1, "nb": 6}
+    start = {"na": 1 if len(record) < _SEARCH_ROWS else 3}
     if nk is None:
         del choices["nk"]
         for name, delay in zip(_names("nk", signals.inputs), delays, strict=True):
-            choices[name] = tuple(sorted({*range(5), max(delay - 1, 0), delay, delay + 1}))
+            choices[name] = tuple(sorted({0, 1, max(delay - 1, 0), delay, delay + 1}))
             start[name] = delay
     least = _structure(record, {name: values[0] for name, values in choices.items()})
     if all(len(values) == 1 for values in choices.values()):
@@ -54,26 +60,35 @@ def choose_lags(
 
     deepest = depth(_structure(record, {name: c[-1] for name, c in choices.items()}).lags)
     skip = max(depth(least.lags), min(deepest, int(np.median(np.diff(record.bounds))) // 3))
-    start["nb"] = min(6, skip + 1 - max(delays))
+    start["nb"] = min(8, skip + 1 - max(delays))
     if nb is None:
         choices["nb"] = tuple(sorted({min(size, max(skip, 1)) for size in choices["nb"]}))
     outputs = range(len(signals.outputs))
     # Rows that need a missing output are kept: leaving them out would favour short memories.
     common = [Rows.of(record, [], k, usable_rows(record, [], k, skip)) for k in outputs]
 
-    def assess(orders: dict[str, int]) -> tuple[Structure, dict[str, float]]:
+    def assess(orders: dict[str, int]) -> tuple[Candidate, dict[str, float]]:
         structure = _checked(_structure(record, orders))
         if depth(structure.lags) > skip:
             raise EstimationError("The record is too short for these lags. Give smaller ones.")
         rows = [replace(own, lags=structure.lags) for own in common]
-        score = sum(tune_variants(kernel, r, _SEARCH_ROWS, tuning, seed).score for r in rows)
+        searches: list[dict[str, Any]] = [{}] * len(rows)
+        if grid.leader and _signals(grid.leader[1][0]) == _signals(structure):
+            searches = [{"start": near, "iterations": _STEPS} for near in grid.leader[1][1]]
+        pairs = zip(rows, searches, strict=True)
+        tuned = [tune_variants(kernel, r, _SEARCH_ROWS, tuning, seed, **how) for r, how in pairs]
+        score = sum(own.score for own in tuned)
         count = sum(block.size for block in structure.lags)
         score += _LAG_COST * count + _DELAY_COST * np.sum(np.array(structure.orders["nk"]) != 1)
-        return structure, {"parameters": count, "score": float(score)}
+        return (structure, tuned), {"parameters": count, "score": float(score)}
 
-    grid = Grid(choices, assess, "score")
-    grid.walk(start, [{"na": 1, "nb": 1}])
-    return grid.best()[0]._replace(candidates=grid.table())
+    grid: Grid[Candidate] = Grid(choices, assess, "score")
+    grid.walk(start, [])
+    return grid.best()[0][0]._replace(candidates=grid.table())
+
+
+def _signals(structure: Structure) -> list[int]:
+    return [block.signal for block in structure.lags]
 
 
 def _names(order: str, signals: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from regsysid.regression.kernels.base import (
     differences,
     per_signal,
 )
-from regsysid.regression.kernels.factors import Bumps, Power
+from regsysid.regression.kernels.factors import Bumps, Power, Separate
 from regsysid.regression.lagged import spans
 
 MAX_DEGREE = 10
@@ -80,7 +80,7 @@ class Additive(Gaussian):
     """gain·Σⱼ exp(−(xⱼ − zⱼ)²/(2·length²)): a sum of smooth functions of one regressor each."""
 
     def factor(self, width: int) -> Bumps:
-        return Bumps(np.full(width, self.gain), np.eye(width) * (0.5 / self.length**2))
+        return Separate(np.full(width, self.gain), np.eye(width) * (0.5 / self.length**2))
 
 
 @storable

@@ -49,6 +49,27 @@ class Bumps(NamedTuple):
         return np.dot(self.gains, bumps.reshape(count, -1)).reshape(len(x), len(z)), gradients
 
 
+class Separate(Bumps):
+    """Bumps with diagonal rates, one for each regressor, which take less arithmetic."""
+
+    def differentiate(self, x: Array, z: Array) -> tuple[Array, Gradients]:
+        rates, own = self.rates.diagonal()[:, None, None], x.T[..., None]
+        left = -rates * np.concatenate([np.ones_like(own), -2 * own, own * own], axis=2)
+        right = np.stack([z.T * z.T, z.T, np.ones_like(z.T)], axis=1)
+        bumps = left @ right
+        if 4 * rates.max() * max(np.abs(x).max(), np.abs(z).max()) ** 2 > -10 * LEAST_EXPONENT:
+            np.maximum(bumps, LEAST_EXPONENT, out=bumps)
+        np.exp(bumps, out=bumps)
+
+        def gradients(adjoint: Array) -> tuple[Array, ...]:
+            sums = np.array([(b * adjoint) @ r.T for b, r in zip(bumps, right, strict=True)])
+            sums *= self.gains[:, None, None]
+            pulls = 2 * rates[:, 0] * (sums[..., 1] - x.T * sums[..., 2])
+            return sums[..., 2].sum(axis=1), np.vdot(left, sums), pulls.T
+
+        return np.dot(self.gains, bumps.reshape(len(bumps), -1)).reshape(len(x), -1), gradients
+
+
 class Power(NamedTuple):
     """gain·(offset + xᵀ·metric·z)^degree, for a symmetric metric (regressors, regressors)."""
 

@@ -16,7 +16,7 @@ from regsysid.regression.kernels.base import (
     per_signal,
 )
 from regsysid.regression.kernels.basic import Gaussian
-from regsysid.regression.kernels.factors import Bumps, Power, Terms
+from regsysid.regression.kernels.factors import Bumps, Power, Separate, Terms
 from regsysid.regression.lagged import spans
 from regsysid.regression.priors import DC
 
@@ -151,7 +151,7 @@ class Structured(_Faded):
         w, alone = self.weights, np.eye(len(self.weights))
         outputs = w[None] * (np.arange(len(w)) < self.fed_back)
         return (
-            Bumps(self.nonlinear * self.additive * w, alone * (0.5 / self.additive_length**2)),
+            Separate(self.nonlinear * self.additive * w, alone * (0.5 / self.additive_length**2)),
             Bumps(np.array([self.nonlinear * self.smooth]), w[None] * (0.5 / self.length**2)),
             Bumps(np.array([self.nonlinear]), outputs * (0.5 / self.local_length**2)),
         )
