@@ -12,10 +12,20 @@ theme:
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
 
 nav:
-  - The command: command.md
-  - Files: files.md
-  - Judging a model: report.md
-  - API reference: api.md
+  - Guide:
+      - index.md
+      - choosing.md
+      - files.md
+      - using.md
+      - report.md
+      - matlab.md
+  - Examples: [examples/*.md]
+  - Methods: [methods/*.md]
+  - Benchmarks: [benchmarks/index.md, benchmarks/*.md]
+  - Reference:
+      - command.md
+      - api.md
+      - "*.md"
 
 validation:
   anchors: warn
@@ -25,9 +35,9 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
   - tables
-  - toc: { permalink: true }
+  - toc: { permalink: true, toc_depth: 3 }
 
-hooks: [docs/equations.py]
+hooks: [docs/hooks.py]
 
 plugins:
   - search
