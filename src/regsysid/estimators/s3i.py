@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from numbers import Integral, Real
 from typing import Any
@@ -15,9 +16,10 @@ from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import as_signal, interpolate_missing
 from regsysid.estimators.narx import fit_narx
-from regsysid.estimators.narx_outliers import refilled, wild_samples, without
+from regsysid.estimators.narx_outliers import cleaned
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.s3i_model import s3i_model
+from regsysid.models.kernel import KernelModel
 from regsysid.models.manifold import S3IModel
 from regsysid.models.model import warned
 from regsysid.regression.engine import TUNINGS
@@ -86,7 +88,7 @@ def s3i(
     delays = _delays(record, nk)
     structures = _structures(record, order, na, max(delays), graph)
     if outliers == "auto":
-        record = _without_wild_samples(record, structures, delays)
+        record = cleaned(data, offset, outliers, partial(_judge, structures, delays))[0]
     extra = _unlabeled(record, unlabeled)
     problem = Problem(record, delays, _draws(record, copies, seed), extra, given, tuning)
     if extra.series.size and any(structure.na for structure in structures):
@@ -151,17 +153,10 @@ def _checked(given: Smoothing) -> Smoothing:
     return replace(given, **{name: float(value) for name, value in fixed.items()})
 
 
-def _without_wild_samples(
-    record: Record, structures: list[Structure], delays: tuple[int, ...]
-) -> Record:
-    """They are judged by ``narx``'s model, since S³I by GCV may well pass through them."""
+def _judge(structures: list[Structure], delays: tuple[int, ...], record: Record) -> KernelModel:
+    """Wild samples are judged by ``narx``'s model, since S³I by GCV may well pass through them."""
     (order, na, _), (top_order, top_na, _) = structures[0], structures[-1]
-    lags = range(na, top_na + 1), range(order, top_order + 1), list(delays)
-    wild = np.zeros(record.y.shape, dtype=bool)
-    for _ in range(2):
-        judge = fit_narx(without(record, wild), *lags)
-        wild = wild_samples(judge, record, wild)
-    return refilled(without(record, wild), judge)
+    return fit_narx(record, range(na, top_na + 1), range(order, top_order + 1), list(delays))
 
 
 def _unlabeled(record: Record, given: Any) -> Unlabeled:
