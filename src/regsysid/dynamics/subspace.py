@@ -129,7 +129,7 @@ class Subspace:
         return now, from_past @ past, from_past @ np.vstack([now, past[:-channels]])
 
     def _root(self, order: Ints) -> Array:
-        return np.linalg.cholesky(self._gram[order][:, order])
+        return np.asarray(np.linalg.cholesky(self._gram[order][:, order]), float)
 
 
 def _regress(targets: Array, regressors: Array) -> Array:

@@ -1,5 +1,6 @@
 """Process models of one output, with one transfer function for each input."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -67,6 +68,14 @@ class ProcessFamily(Family):
         rows = ordered[: len(self._names)].reshape(-1, len(self.code.names))
         rows[:, places] = -np.sort(-rows[:, places], axis=1)
         return ordered
+
+    def mirrored(self, theta: Array) -> Iterator[Array]:
+        """θ with one input's zero mirrored, since (1 + Ts)·e^(−2Ts) is nearly 1 − Ts."""
+        for zero, delay in zip(self.places("Tz"), self.places("Td"), strict=False):
+            other = theta.copy()
+            other[zero], other[delay] = -theta[zero], theta[delay] - 2 * theta[zero]
+            if other[delay] > -1:
+                yield np.clip(other, *self.bounds)
 
     def system(self, theta: Array) -> StateSpace:
         return self._behind(theta, self._lags(theta))

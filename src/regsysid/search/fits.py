@@ -7,6 +7,8 @@ from regsysid.prediction_error.family import SETTLED, Fit
 from regsysid.prediction_error.runs import correlation_time
 from regsysid.search.criteria import Quality
 
+SKETCH = 4096
+"""The most samples on which starting points are tried."""
 INITIAL = {"auto": (True, False), "steady": (True,), "estimate": (False,)}
 """For each value of ``initial``, the values of ``at_rest`` that are tried."""
 

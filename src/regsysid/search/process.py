@@ -14,11 +14,8 @@ from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.innovations import Innovations
 from regsysid.prediction_error.process_family import ProcessFamily
 from regsysid.regression.arx import fit_arx
-from regsysid.search.fits import INITIAL, likeliest
+from regsysid.search.fits import INITIAL, SKETCH, likeliest
 from regsysid.search.process_starts import process_starts
-
-_SKETCH = 4096
-"""The most samples on which starting points are tried."""
 
 
 def fit_process(
@@ -44,9 +41,12 @@ def fit_process(
         for sketch, step, theta in track(starts, "Trying starting points"):
             theta = _rough(sketch, code, disturbance, at_rest, theta) * _stretch(family, step)
             found.append(minimize(errors, family, np.clip(theta, *family.bounds), 0))
-        theta = minimize(errors, family, min(found, key=lambda fit: fit.variance).theta, 30).theta
-        fit = _polished(errors, family, theta)
-        fits.append(minimize(fit.errors, fit.family, family.ordered(fit.theta)))
+        rough = minimize(errors, family, min(found, key=lambda fit: fit.variance).theta, 30)
+        fit = _polished(errors, family, rough.theta)
+        for mirrored in family.mirrored(fit.theta) if fit.variance > SETTLED else ():
+            fit = min(fit, _polished(errors, family, mirrored), key=lambda fit: fit.variance)
+        last = minimize(fit.errors, fit.family, family.ordered(fit.theta))
+        fits.append(replace(last, iterations=sum(f.iterations for f in (rough, fit, last))))
     # A step that comes early looks like a first state, which then leaves the gain open.
     sure = [fit for fit in fits if fit.errors.at_rest or _knows_gain(family, fit, fits[0])]
     return likeliest(sure)
@@ -58,17 +58,17 @@ def _sketches(record: Record) -> Iterator[tuple[Record, int]]:
     A long record gives its busiest stretch, which shows fast dynamics, and the means of blocks,
     which show slow ones.
     """
-    if len(record) <= _SKETCH:
+    if len(record) <= SKETCH:
         yield record, 1
         return
     moves = np.cumsum(np.abs(np.diff(record.u, axis=0, prepend=record.u[:1])).sum(axis=1))
-    busy = moves[_SKETCH:] - moves[:-_SKETCH]
+    busy = moves[SKETCH:] - moves[:-SKETCH]
     first = int(np.argmax(busy >= 0.9 * busy.max()))
     ends = np.flatnonzero(np.diff(moves[first:]))
-    first = min(max(first + int(ends[0]) - _SKETCH // 8, 0), len(busy)) if len(ends) else 0
-    yield record.window(first, first + _SKETCH), 1
+    first = min(max(first + int(ends[0]) - SKETCH // 8, 0), len(busy)) if len(ends) else 0
+    yield record.window(first, first + SKETCH), 1
 
-    step = -(-len(record) // _SKETCH)
+    step = -(-len(record) // SKETCH)
     lengths = np.diff(record.bounds) // step
     if lengths.max() > 50:
         rows = np.concatenate(
@@ -133,8 +133,9 @@ def _polished(errors: Innovations, family: ProcessFamily, theta: Array) -> Fit:
             other = within(lags + move, best.theta)
             if other.variance >= best.variance * (1 - 1e-9) or best.variance < SETTLED:
                 break
-            best, lags = other, lags + move
-    return best
+            best, lags = replace(other, iterations=best.iterations + other.iterations), lags + move
+    covered = errors.at_rest or lags.max() <= errors.skip
+    return best if covered or errors.skip == longest else _polished(errors, family, best.theta)
 
 
 def _knows_gain(family: ProcessFamily, fit: Fit, rival: Fit) -> bool:

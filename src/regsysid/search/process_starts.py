@@ -6,6 +6,8 @@ shifts the response. So a few correlations give the least-squares loss at every 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
@@ -23,17 +25,18 @@ _EXPERIMENTS = 8
 
 
 def process_starts(record: Record, code: ProcessCode, count: int) -> list[Array]:
-    """Up to ``count`` parameter vectors, in scaled units and samples, the best first."""
+    """About ``count`` parameter vectors, in scaled units and samples, the best first."""
     nu = record.u.shape[1]
     if nu == 1:
-        return [_vector(code, [values]) for values, _ in _ranked(record, code, 0, count)]
+        return [_vector(code, [values]) for values in _ranked(record, code, 0, count)]
     # Each input in turn explains what the others leave.
     chosen: list[Values] = [{}] * nu
     parts, starts = np.zeros((nu, len(record), 1)), []
     for _ in range(min(count, 3)):
         for j in range(nu):
             rest = replace(record, y=record.y - parts.sum(axis=0) + parts[j])
-            chosen[j], parts[j] = _ranked(rest, code, j, 1)[0]
+            chosen[j] = _ranked(rest, code, j, 1)[0]
+            parts[j] = _response(record, code, j, chosen[j])
         starts.append(_vector(code, chosen))
     return starts[::-1]
 
@@ -42,21 +45,24 @@ def _vector(code: ProcessCode, inputs: list[Values]) -> Array:
     return np.array([values[name] for values in inputs for name in code.names])
 
 
-def _ranked(record: Record, code: ProcessCode, j: int, count: int) -> list[tuple[Values, Array]]:
-    """The best points of the grid for input j, each with its response."""
+def _ranked(record: Record, code: ProcessCode, j: int, count: int) -> list[Values]:
+    """The best points of the grid for input j, the best first.
+
+    An inverse response resembles a longer dead time, so a zero gets points of either sign.
+    """
     experiments = sorted(record.experiments, key=lambda e: e.start - e.stop)[:_EXPERIMENTS]
     length = experiments[0].stop - experiments[0].start
     delays = max(int(0.7 * length), 1) if code.delay else 1
-    scored = []
+    sides: list[list[tuple[float, Values]]] = [[] for _ in range(1 + code.zero)]
     for shape in _shapes(code, length):
         system = _basis(code, shape)
         sums = [_sums(system, record.u[e, j], record.measured[e, 0], delays) for e in experiments]
-        loss, delay, weights = _best_delay(np.sum(sums, axis=0))
-        gain = weights[0] or 1e-12
-        scored.append((loss, {**shape, "Kp": gain, "Td": delay, "Tz": weights[-1] / gain}))
-    scored.sort(key=lambda pair: pair[0])
-    best = [{name: values[name] for name in code.names} for _, values in scored[:count]]
-    return [(values, _response(record, code, j, values)) for values in best]
+        for side, (loss, delay, weights) in enumerate(_best_delays(np.sum(sums, axis=0))):
+            gain = weights[0] or 1e-12
+            values = {**shape, "Kp": gain, "Td": delay, "Tz": weights[-1] / gain}
+            sides[side].append((loss, {name: values[name] for name in code.names}))
+    ranked = (sorted(side, key=itemgetter(0))[: -(-count // len(sides))] for side in sides)
+    return [values for _, values in sorted(chain(*ranked), key=itemgetter(0))]
 
 
 def _shapes(code: ProcessCode, length: int) -> Iterator[Values]:
@@ -114,13 +120,18 @@ def _sums(system: StateSpace, u: Array, y: Array, delays: int) -> Array:
     return sums
 
 
-def _best_delay(sums: Array) -> tuple[float, float, Array]:
-    """The loss, dead time and weights. Of equal fits, as a periodic input gives, the earliest."""
+def _best_delays(sums: Array) -> Iterator[tuple[float, float, Array]]:
+    """The least loss, its dead time and weights, for a positive zero and for a negative one.
+
+    Of equal fits, as a periodic input gives, the earliest is taken.
+    """
     weights = np.linalg.solve(sums[:, :-1, :-1], sums[:, :-1, -1:])[:, :, 0]
     losses = sums[:, -1, -1] - np.sum(weights * sums[:, -1, :-1], axis=1)
     losses = np.maximum(losses, 0) + 0.05 * sums[0, -1, -1] * np.linspace(0, 1, len(losses)) ** 2
-    delay = int(np.argmin(losses))
-    return float(losses[delay]), float(delay), weights[delay]
+    inverse = weights[:, 0] * weights[:, -1] < 0
+    for side in (~inverse, inverse)[: weights.shape[1]]:
+        delay = int(np.argmin(np.where(side, losses, np.inf)))
+        yield float(losses[delay]), float(delay), weights[delay]
 
 
 def _response(record: Record, code: ProcessCode, j: int, values: Values) -> Array:
