@@ -118,7 +118,7 @@ def test_names_and_units_are_kept(saved, form):
     assert (signals.outputs, signals.output_units) == (("Outlet temp",), ("°C",))
 
 
-@pytest.mark.parametrize("above", ["", "A title\n", "0,1,2\n", "x-axis,1,2\n"])
+@pytest.mark.parametrize("above", ["", "A title\n", "# run 3 ok\n", "0,1,2\n", "x-axis,1,2\n"])
 def test_no_row_of_data_is_taken_for_a_header(saved, above):
     names = ("1", "2") if "," in above else ("2", "3")
     data = rs.read(saved(above + BODY), *names, dt=0.5)

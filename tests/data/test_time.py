@@ -112,6 +112,14 @@ def test_dates_in_any_spelling_run_on_over_midnight(form):
     assert_array_equal(data.u, K[:60])
 
 
+@pytest.mark.parametrize("zeros", ["", "0", ".0"])
+def test_fractions_of_a_second_may_have_any_number_of_digits(zeros):
+    cells = [f"2024-01-02 10:00:{k / 8:09.6f}" for k in range(200)]
+    cells = [cell.rstrip("0").rstrip(".") if zeros else cell for cell in cells]
+    data = stamped([cell + zeros * (("." in cell) == (zeros == "0")) for cell in cells])
+    assert (data.dt, data.notes) == (0.125, ())
+
+
 def test_a_date_and_a_time_in_two_columns_are_joined():
     columns = {"Date": dates("%d.%m.%Y", step=7200), "Time": dates("%H:%M", step=7200)}
     data = rs.read(columns | {"u": K[:60]}, "u")

@@ -59,7 +59,7 @@ def find_clocks(table: Table, signals: list[Column]) -> Sequence[Column | None]:
     kinds = {column: kind_of(column) for column in table.columns if column not in signals}
     clocks = [c for c, kind in kinds.items() if kind or _counts_time(table, c, c is first)]
     if len(clocks) < 2:
-        return (clocks or [None]) * (len(signals) or 1)
+        return [next(iter(clocks), None)] * (len(signals) or 1)
 
     def merit(column: Column) -> tuple[float, bool]:
         cells = column.values.head(1000)

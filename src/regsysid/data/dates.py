@@ -181,7 +181,12 @@ def _format(cell: str, order: str) -> str:
     form += codes[0] + match["ab"] + codes[1] + match["bc"] + codes[2]
     if match["gap"]:
         form += match["gap"] + ("%I:%M" if match["half"] else "%H:%M")
-        form += ":%S%.f" * bool(match["seconds"]) + re.sub(r"\S+", "%p", match["half"] or "")
+        # A fixed number of digits parses several times faster than "%.f".
+        digits = len(match["fraction"] or ".") - 1
+        fraction = {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}.get(digits, "%.f")
+        form += f":%S{fraction}" * bool(match["seconds"]) + re.sub(
+            r"\S+", "%p", match["half"] or ""
+        )
         form += re.sub(r"\S+", "%#z", match["zone"] or "") + (match["named"] or "")
     return form
 

@@ -57,6 +57,7 @@ def _header_rows(
     width = len(cells)
     plain = [row for row in above if not re.match(comment, row[0])]
     commented = [_uncommented(row, values) for row in above if re.match(comment, row[0])]
+    commented = [row for row in commented if not any(row[width:]) and not any(map(is_value, row))]
     if plain and len(plain[-1]) == width - 1 and _lacks_first_name(cells):
         plain[-1] = ["", *plain[-1]]
     found = []

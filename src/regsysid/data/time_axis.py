@@ -78,8 +78,10 @@ def rounded(dt: float, doubt: float) -> float:
 def _line(places: np.ndarray, time: Array) -> tuple[float, float]:
     """The slope of time against place, and the range of the stamps about that line."""
     centred, elapsed = places - places.mean(), time - time[0]
-    slope = float(np.sum(centred * elapsed) / max(np.sum(centred**2), 1e-300))
-    return slope, float(np.ptp(elapsed - slope * centred))
+    slope = float(centred @ elapsed / max(centred @ centred, 1e-300))
+    centred *= slope
+    elapsed -= centred
+    return slope, float(np.ptp(elapsed))
 
 
 def _stamped(rows: Stretch, notes: list[str]) -> Stretch:

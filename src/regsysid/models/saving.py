@@ -6,7 +6,7 @@ import importlib
 import json
 import math
 import pkgutil
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,7 @@ def _encode(value: Any) -> Any:
             return {**head, "values": flat.tolist()}
         return {**head, "base64": base64.b64encode(flat.tobytes()).decode()}
     name = type(value).__name__
-    if STORABLE.get(name) is not type(value):
+    if not is_dataclass(value) or STORABLE.get(name) is not type(value):
         raise EstimationError(f"The model holds a {name}, which must be registered to be saved.")
     parts = {part.name: _encode(getattr(value, part.name)) for part in fields(value) if part.init}
     return {"type": name, "fields": parts}
