@@ -15,7 +15,7 @@ from regsysid.studies import summaries, systems
 from regsysid.studies.trials import Measurements, Presentation, Study, Trial, generator
 
 SAMPLES, NOISE_VARIANCE, LAGS = 210, 0.1, 100
-ORDERS = range(1, 31)
+ORDERS = (*range(1, 13), 14, 16, 20, 25, 30)
 _PLAIN: dict[str, Any] = {"offset": False, "outliers": "keep"}
 _SETTING = "Order 30"
 _SLIDES = {"SS, AIC": 79.42, "SS, oracle": 82.95, "ARX, TC": 83.55, "Reduced to 7": 83.56}
@@ -159,9 +159,9 @@ STUDY = Study(
     impulse response of unit energy. It records 210 samples with white u of variance 1 and e of
     variance 0.1. The slides' own system and data aren't available.
 
-    State-space models of orders 1 to 30 are fitted by prediction error. AIC and BIC each pick one,
-    and the oracle picks the best for G and the best for H. ARX [5 60 0] has the TC prior, tuned by
-    evidence, and is then reduced to order 7. Fits are of the first 100 lags.
+    State-space models of orders 1 to 12, 14, 16, 20, 25 and 30 are fitted by prediction error. AIC
+    and BIC each pick one, and the oracle picks the best for G and the best for H. ARX [5 60 0] has
+    the TC prior, tuned by evidence, and is then reduced to order 7. Fits are of the first 100 lags.
     """,
     200,
     trials,
