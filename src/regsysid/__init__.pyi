@@ -41,6 +41,7 @@ from .regression.mse import mse_matrix as mse_matrix
 from .regression.penalty import Penalty as Penalty
 from .report.assessment import Assessment as Assessment
 from .report.assessment import assess as assess
+from .selection.asymptotic import asymptotic_variance as asymptotic_variance
 from .selection.compare import Comparison as Comparison
 from .selection.compare import compare as compare
 from .selection.identify import identify as identify

@@ -22,6 +22,8 @@ from regsysid._types import Array
 _LEAST_DAMPING = 1e-14
 _FIRST_DAMPING = 1e-6
 _MOST_DAMPING = 1e12
+_NEAR = 0.02
+"""A search that runs out of steps has converged if one more would gain fewer noise variances."""
 
 
 class NormalEquations(NamedTuple):
@@ -187,13 +189,14 @@ def gauss_newton(
         normal = structure.linearize(theta)
         local = _Local(penalty.added_to(normal, theta) if penalty else normal, theta, bounds)
         variance = loss / normal.rows
-        enough = tolerance * variance
+        enough = tolerance * variance + 1e-28 * local.signal
         trial, gain = local.step(damping)
         if gain <= enough:  # Damping may hide a gain along a flat valley.
             damping = _LEAST_DAMPING
             trial, gain = local.step(damping)
         if gain <= enough or taken == iterations:
-            return Solution(theta, loss, objective, normal, penalty, gain <= enough, taken, gain)
+            converged = gain <= max(enough, _NEAR * variance)
+            return Solution(theta, loss, objective, normal, penalty, converged, taken, gain)
 
         growth = 4.0
         while True:
@@ -221,6 +224,8 @@ class _Local:
         self.gram, self.moment = normal.gram, normal.moment
         self.theta, self.bounds = theta, bounds
         self.diagonal = _diagonal(self.gram)
+        self.signal = float(self.diagonal @ (theta * theta))
+        """The energy of the terms in the predictions, to which their rounding is proportional."""
 
     def step(self, damping: float) -> tuple[Array, float]:
         """The point that a damped step reaches, and the gain that the model expects there."""
@@ -242,8 +247,7 @@ class _Local:
         It is if a full step promises no more than fitting noise would, or than rounding.
         """
         _, gain = self.step(_LEAST_DAMPING)
-        rounding = 1e-18 * float(self.diagonal @ self.theta**2)
-        return gain <= 2 * len(self.theta) * variance + rounding
+        return gain <= 2 * len(self.theta) * variance + 1e-18 * self.signal
 
 
 def _diagonal(gram: Array) -> Array:

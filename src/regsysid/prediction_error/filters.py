@@ -99,11 +99,13 @@ def reflections(coefficients: Array, radius: float) -> Array:
 
 
 @compiled
-def barrier(coefficients: Array, radius: float, state: float, level: float, out: Array) -> float:
+def barrier(
+    coefficients: Array, outer: float, inner: float, state: float, level: float, out: Array
+) -> float:
     """How much a stable P's slow roots p add to the log-determinant of regressors filtered by 1/P.
 
     For an initial state that is −Σᵢⱼ ln(1 − pᵢpⱼ), and for a level −2·Σᵢ ln(1 − pᵢ). Each has the
-    given weight, and is taken less its value with the roots multiplied by ``radius``.
+    given weight, and is taken with the roots multiplied by ``outer``, less that with ``inner``.
 
     Args:
         coefficients: Those after the leading one, (n,).
@@ -111,7 +113,7 @@ def barrier(coefficients: Array, radius: float, state: float, level: float, out:
             the gradient.
     """
     n, slope = len(coefficients), np.zeros(len(coefficients))
-    own, shrunk = reflections(coefficients, 1.0), reflections(coefficients, radius)
+    own, shrunk = reflections(coefficients, outer), reflections(coefficients, inner)
     out.fill(0.0)
     total = 0.0
     for m in range(n):

@@ -46,6 +46,8 @@ class PolynomialErrors:
             record has an offset. There are no initial states, and every sample counts.
         band: A filter on the errors. With one, C is taken to be A, so that they are those of a
             free run; the orders must have no C or D of their own.
+        bridge: Take the exact likelihood across missing outputs. If not, their filled-in values
+            are trusted as lags, which is many times faster.
     """
 
     def __init__(
@@ -55,7 +57,9 @@ class PolynomialErrors:
         skip: int | None = None,
         rest: str | None = None,
         band: Prefilter | None = None,
+        bridge: bool = True,
     ) -> None:
+        self.bridge = bridge and orders.noise_states > 0 and not band
         self.record, self.orders, self.rest, self.band = record, orders, rest, band
         self.skip = 0 if rest else orders.skip if skip is None else skip
         levels = record.offset * (1 + len(orders.nk) * (rest == "unknown"))
@@ -71,13 +75,17 @@ class PolynomialErrors:
         self.denominators = [at for at in held if at.stop > at.start]
         """Where θ holds the polynomials that must be stable."""
 
-        memories = _MEMORIES_AT_REST if rest else _MEMORIES
-        self._radius = max(1 - memories * len(parts) / len(record), 0.9)
-        self._barriers = [
-            (at, _WEIGHT * record.offset * is_noise, np.zeros((size, size + 1)))
-            for at, is_noise in zip(held, [False] * len(orders.nf) + [not band], strict=True)
-            if (size := at.stop - at.start) and (is_noise or not rest)
-        ]
+        # A pole of F may be an integrator's, so its barrier levels off at the record's length.
+        fading = len(parts) / len(record)
+        inner = max(1 - fading * (_MEMORIES_AT_REST if rest else _MEMORIES), 0.9)
+        self._barriers = []
+        for at, is_noise in zip(held, [False] * len(orders.nf) + [not band], strict=True):
+            outer = 1.0 if is_noise else max(1 - fading / 3, 0.99)
+            state = _WEIGHT * len(parts) * (is_noise or not rest)
+            level = _WEIGHT * record.offset * (is_noise or rest != "first")
+            if (size := at.stop - at.start) and state + level:
+                shape = outer, inner, state, level
+                self._barriers.append((at, shape, np.zeros((size, size + 1))))
 
         shared = np.arange(self.shared)
         if band:
@@ -98,9 +106,9 @@ class PolynomialErrors:
 
     def stretch(self, theta: Array) -> float:
         """The loss over the sum of squares, at a point where the predictor is stable."""
-        total, state = 0.0, _WEIGHT * len(self.runs)
-        for at, level, slopes in self._barriers:
-            total += barrier(theta[at], self._radius, state, level, slopes)
+        total = 0.0
+        for at, shape, slopes in self._barriers:
+            total += barrier(theta[at], *shape, slopes)
         self._stretch = math.exp(min(total / self.rows, 100))
         return self._stretch
 
@@ -195,9 +203,9 @@ class _Run:
         self.counted = slice(part.start + owner.skip, part.stop)
         self.weight = np.ascontiguousarray(record.weight[self.counted, 0])
         self.samples = float(self.weight.sum())
-        self.is_whole = self.samples == len(self.weight)
-        has_memory = form.orders.noise_states and not owner.band
-        self.gaps = Gaps(form.orders, self.weight) if has_memory and not self.is_whole else None
+        self.missing = np.flatnonzero(self.weight == 0)
+        self.is_whole = not len(self.missing)
+        self.gaps = Gaps(form.orders, self.weight) if owner.bridge and not self.is_whole else None
 
         length, inputs = form.pad + part.stop - part.start, len(form.nk)
         self.first = form.pad + owner.skip
@@ -227,12 +235,15 @@ class _Run:
 
     def sums(self, measured: bool = False) -> Array:
         """[J e]ᵀ[J e] over this experiment's parameters."""
-        if self.band or self.gaps or not self.is_whole:
+        if self.band or self.gaps or len(self.missing) > _BLOCK:
             return _products(self.blocks(measured))
         starts, count = self._differentiated(measured), len(self.weight)
         sums = np.zeros((len(starts), len(starts)))
         for done in range(0, count, _BLOCK):
             shifted_sums(self.work.ravel()[done:], starts, min(count - done, _BLOCK), sums)
+        if not self.is_whole:
+            left_out = self.work.ravel()[starts[:, None] + self.missing]
+            sums -= left_out @ left_out.T
         return sums
 
     def blocks(self, measured: bool = False) -> Iterator[Array]:

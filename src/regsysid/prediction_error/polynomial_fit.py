@@ -130,6 +130,10 @@ class PolynomialFit:
         """Whether the inputs explain more than a search among such models finds in pure noise."""
         orders, gram = self.orders, self.solution.normal.gram
         b = slice(orders.na, orders.na + sum(orders.nb))
+        cross, own = gram[orders.count :, b] @ self.coefficients[b], gram[orders.count :]
+        own = own[:, orders.count :]
+        ridge = np.diag(1e-9 * own.diagonal() + 1e-100)
         explained = self.coefficients[b] @ gram[b, b] @ self.coefficients[b]
+        explained -= cross @ np.linalg.solve(own + ridge, cross)  # Offset and states would do that.
         chance = 2 * (sum(orders.nb) + sum(orders.nf)) + 3 * math.log(self.errors.samples)
         return bool(explained > chance * self.variance)

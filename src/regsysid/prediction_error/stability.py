@@ -17,7 +17,7 @@ from regsysid.prediction_error.driver import (
 from regsysid.prediction_error.filters import is_stable, reflections
 
 _START_RADIUS = 1 - 1e-4
-_EDGE = 1 - 1e-9
+_EDGE = 1 - 1e-13
 
 
 def stabilized(p: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dposv, dsyevd
 
 from regsysid._types import Array
 from regsysid.data.record import Record
-from regsysid.prediction_error.filters import divide
+from regsysid.prediction_error.filters import divide, is_stable
 from regsysid.prediction_error.stability import from_roots, stabilized
 from regsysid.regression.lagged import arx_lags, lag_sums
 
@@ -29,6 +29,7 @@ class Pilot:
         a: A, with its leading one.
         b: Each input's B, (inputs, lags).
         variance: That of e.
+        diverges: Whether A has a mode that would grow a millionfold over an experiment.
     """
 
     def __init__(self, record: Record, nk: Sequence[int], order: int) -> None:
@@ -55,6 +56,7 @@ class Pilot:
             self.variance = left / max(rows - len(theta), rows / 2)
         self.a = np.append(1.0, -theta[:length])
         self.b = theta[length:-1].reshape(inputs, length)
+        self.diverges = not is_stable(self.a * 1e-6 ** (np.arange(length + 1) / longest))
 
     @cached_property
     def plants(self) -> list["Modes"]:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import fdtri
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
@@ -24,6 +26,10 @@ from regsysid.search.polynomial_starts import Starts
 _HEAT_STEPS = 25
 _HEAT_TOLERANCE = 0.02
 """A start is followed this far, to see where it leads. Only the best goes on to the end."""
+_WINDOW = 15_000
+"""The thorough search of a much longer record runs on this many of its samples."""
+_FEW_MISSING = 0.03
+"""Under this share of missing outputs, only the last steps are on the exact likelihood."""
 _SWAPS = 3
 _SWAP_ROUNDS = 3
 _SHARP, _SHARP_PLANT, _SHARP_SHARED = 0.035, 0.06, 0.15
@@ -57,7 +63,7 @@ def fit_polynomial(
         pilot: A pilot of this record and these delays, to share between fits.
         starts: Models to start from too, of any orders, such as the fits of the two orders below.
         thorough: Whether to search on, from more starts and by moving roots, until the minimum
-            is beyond doubt. If not, the pilot gives one start.
+            is beyond doubt. If not, the pilot gives at most one start.
         skip: How many first samples of each experiment don't count; at least ``orders.skip``.
         rests: Steady states to start the record from, as ``PolynomialErrors`` names them. The
             first that the data don't speak against is taken, and otherwise the state is fitted.
@@ -69,22 +75,36 @@ def fit_polynomial(
     Raises:
         EstimationError: If there are more parameters than samples, and no penalty.
     """
-    errors = PolynomialErrors(record, orders, skip, band=band)
+    options: dict[str, Any] = {"band": band, "bridge": record.weight.mean() < 1 - _FEW_MISSING}
+    errors = PolynomialErrors(record, orders, skip, **options)
+    if penalty and rests and errors.samples < orders.count:  # None can be spared for the state.
+        errors, rests = PolynomialErrors(record, orders, rest=rests[0], **options), ()
     if errors.samples <= errors.size - (orders.count if penalty else 0):
         raise EstimationError(
             f"The model has {errors.size} parameters with its offset and initial states, and only "
             f'{errors.samples:.0f} samples count. Use lower orders and delays, or prior="TC".'
         )
     pilot = pilot or Pilot(record, orders.nk, max(orders.sizes))
+    is_long = len(record) > 2 * _WINDOW
+    if thorough and is_long:
+        with suppress(EstimationError):  # The window may hold no measured outputs.
+            window = record.liveliest(_WINDOW)
+            starts = [
+                fit_polynomial(window, orders, starts=starts, band=band, penalty=penalty).system
+            ]
     race = _Race(Starts(errors, pilot, penalty), min(iterations, _HEAT_STEPS))
-    in_doubt = race.run(starts, thorough)
+    in_doubt = race.run(starts, thorough and not is_long)
     for rest in rests:
         if still := race.from_rest(rest):
             race = still
             if in_doubt:
-                race.move_roots()
+                race.run((), thorough=True)
             break
-    return PolynomialFit(race.errors, finish(race.errors, race.winner(), iterations, tolerance))
+    errors, found = race.errors, finish(race.errors, race.winner(), iterations, tolerance)
+    if thorough and orders.noise_states and not (errors.bridge or band or record.weight.all()):
+        errors = PolynomialErrors(record, orders, skip, errors.rest)
+        found = finish(errors, replace(found, converged=False, iterations=0), _HEAT_STEPS, 0.01)
+    return PolynomialFit(errors, found)
 
 
 def likely_rests(record: Record) -> tuple[str, ...]:
@@ -123,14 +143,16 @@ class _Race:
     def run(self, given: Sequence[Polynomials], thorough: bool) -> bool:
         """Try one start after another, and tell whether the minimum stayed in doubt."""
         self._enter(self.starts.following(system) for system in given)
+        if self.best and self._is_beyond_doubt(self.best):
+            return False
         for start in self.starts.fresh():
             self._enter([start])
             if self.best and (not thorough or self._is_beyond_doubt(self.best)):
                 return False
-        self.move_roots()
+        self._move_roots()
         return True
 
-    def move_roots(self) -> None:
+    def _move_roots(self) -> None:
         for _ in range(_SWAP_ROUNDS):
             before = self.winner()
             for at in self.errors.denominators:
@@ -139,21 +161,28 @@ class _Race:
                 return
 
     def from_rest(self, rest: str) -> "_Race | None":
-        """The race carried on from a steady state, unless a likelihood-ratio test rejects that."""
+        """The race carried on from a steady state, unless an F-test rejects that."""
         errors, best, count = self.errors, self.winner(), self.errors.orders.count
-        still = PolynomialErrors(errors.record, errors.orders, rest=rest, band=errors.band)
+        still = PolynomialErrors(
+            errors.record, errors.orders, None, rest, errors.band, errors.bridge
+        )
         saved = errors.size - still.size + still.rows - errors.rows
         if saved < 0:
             return None
-        variance = best.loss / max(errors.rows - errors.size, 1)
-        allowed = chdtri(max(saved, 1), _LEVEL) * variance
+        saved, left = max(saved, 1), max(errors.rows - errors.size, 1)
+        allowed = saved * fdtri(saved, left, 1 - _LEVEL) * best.loss / left
         theta = np.append(best.theta[:count], np.zeros(still.size - count))
         first = gauss_newton(still, theta, penalty=best.penalty, iterations=1)
         if first.objective - first.gain > best.objective + 2 * allowed:
             return None
         race = _Race(Starts(still, self.starts.pilot, best.penalty), self.steps)
         race.best = finish(still, replace(first, iterations=best.iterations + first.iterations))
-        return race if race.best.objective <= best.objective + allowed else None
+        return race if race.misfit() <= self.misfit() + allowed else None
+
+    def misfit(self) -> float:
+        """The winner's objective with half the barrier, as the likelihood has it."""
+        best = self.winner()
+        return best.objective - best.loss + best.loss / self.errors.stretch(best.theta) ** 0.5
 
     def winner(self) -> Solution:
         if self.best is None:

@@ -1,7 +1,7 @@
 """One output's polynomial model under a user's options: its prior, focus, orders and delays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +20,11 @@ from regsysid.prediction_error.regularized import Units, regularize
 from regsysid.regression.penalty import Penalty
 from regsysid.search.criteria import Quality
 from regsysid.search.delay import find_delays
+from regsysid.search.feedback import has_feedback
 from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
 from regsysid.search.pilot import Pilot
 from regsysid.search.polynomial import finish, fit_polynomial, likely_rests
-from regsysid.search.polynomial_variants import FocusedFit, made_stable
+from regsysid.search.polynomial_variants import FocusedFit, made_stable, without_noise
 
 _DEFAULTS = {
     "na": range(1, 13),
@@ -35,10 +36,10 @@ _DEFAULTS = {
 _EACH_INPUT = ("nb", "nf", "nk")
 _DELAY_REACH = 6
 """How far past the first estimate of a delay the search may go."""
-_LONG_RECORD = 20_000
-"""From this many samples on, a search fits its candidates from two starts each."""
-_STARTING_RIDGE = 0.1
-"""In noise variances. It keeps a start defined until a prior is tuned."""
+_ROUGH: dict[str, Any] = {"thorough": False, "iterations": 20, "tolerance": 0.05}
+"""How candidates are fitted."""
+_STARTING_RIDGE = 30.0
+"""In noise variances. It keeps a start from fitting noise until a prior is tuned."""
 
 
 class Estimate(NamedTuple):
@@ -63,12 +64,19 @@ class Fitter:
     output: int = 0
     outputs: int = 1
     _latest: tuple[Polynomials, ...] = ()
+    _pilots: dict[tuple[int, ...], Pilot] = field(default_factory=dict)
 
     def choose(self, record: Record, given: Mapping[str, Any], criterion: str) -> Chosen[Estimate]:
         """Search the orders that are ranges or None, on a record with one output."""
         choices, start = _choices(record, given)
         searching = any(len(values) > 1 for values in choices.values())
         inputs = record.u.shape[1]
+        first = _orders({name: max(start[name], c[0]) for name, c in choices.items()}, inputs)
+        if "nf" in given and _needs_unstable_poles(record, self._pilot(record, first)):
+            raise EstimationError(
+                "The record is of an unstable plant in closed loop, which B/F can't predict. Use "
+                "rs.armax, whose noise shares the plant's poles, or rs.state_space."
+            )
         chosen = search_orders(
             record,
             choices,
@@ -88,12 +96,17 @@ class Fitter:
     def fit(self, record: Record, orders: Orders, final: bool = True) -> Estimate:
         """Fit given orders. The latest fit is one of the starts.
 
-        Candidates, which are not final, don't try an unknown steady state: it moves the estimate
-        little, and their scores by chance.
+        Candidates, which are not final, are fitted roughly. They don't try an unknown steady state,
+        which moves the estimate little and their scores by chance.
         """
         fitted = replace(orders, nc=0, nd=0) if self.band else orders
         places = orders.plant_places if self.band else np.arange(orders.count)
-        pilot = Pilot(record, orders.nk, max(fitted.sizes))
+        pilot = self._pilot(record, fitted)
+        crowded = 3 * (fitted.count + sum(fitted.nf) + fitted.noise_states) > record.weight.sum()
+        if crowded and not final and self.prior is None:
+            raise EstimationError(
+                "The record is too short to tell such orders apart. Give lower ones, or a prior."
+            )
         fixed = self._share(orders) if isinstance(self.prior, Penalty) else None
         penalty = _units(record, fitted).inward(_part(fixed, places)) if fixed else None
         tuned = self.prior is not None and not fixed
@@ -105,19 +118,25 @@ class Fitter:
             fitted,
             pilot=pilot,
             starts=self._latest,
-            thorough=final or len(record) < _LONG_RECORD,
             rests=likely_rests(record)[: None if final else -1],
             penalty=penalty,
             band=self.band,
+            **({} if final else _ROUGH),
         )
         estimate = Estimate(fit, fixed, {})
         if tuned:
             estimate = self._tuned(estimate.fit, places, orders.count)
-        fit = made_stable(estimate.fit)
+        fit = made_stable(without_noise(estimate.fit))
         if self.band:
             fit = FocusedFit.about(fit, orders, fixed and _units(record, orders).inward(fixed))
         self._latest = (fit.system,)
         return estimate._replace(fit=fit)
+
+    def _pilot(self, record: Record, orders: Orders) -> Pilot:
+        key = len(record), *orders.nk
+        if key not in self._pilots or self._pilots[key].order < max(orders.sizes):
+            self._pilots[key] = Pilot(record, orders.nk, max(orders.sizes))
+        return self._pilots[key]
 
     def _tuned(self, fit: PolynomialFit, places: Ints, count: int) -> Estimate:
         errors, units = fit.errors, _units(fit.errors.record, fit.orders)
@@ -139,6 +158,11 @@ class Fitter:
                 "by one. Set those entries of its matrix to zero, or use rs.state_space."
             )
         return _part(Penalty(1.0, matrix, nominal), places)
+
+
+def _needs_unstable_poles(record: Record, pilot: Pilot) -> bool:
+    """Without noise, feedback can't be tested for, but then the pilot leaves no doubt."""
+    return pilot.diverges and (pilot.variance < 1e-9 or has_feedback(record))
 
 
 def _part(penalty: Penalty, places: Ints) -> Penalty:

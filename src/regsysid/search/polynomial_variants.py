@@ -1,4 +1,4 @@
-"""Further fits that start from a polynomial model's: stable, or with a noise model."""
+"""Further fits that start from a polynomial model's: stable, or with another noise model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +12,23 @@ from regsysid.prediction_error.polynomial import PolynomialErrors
 from regsysid.prediction_error.polynomial_fit import PolynomialFit
 from regsysid.prediction_error.polynomial_orders import Orders
 from regsysid.prediction_error.stability import slide, stabilized
+from regsysid.search.criteria import EXACT_VARIANCE
 from regsysid.search.feedback import has_feedback
 
 _REACH = {False: 15.0, True: 1.0}
 """By how many standard deviations an estimate may move to be stable, without and with feedback."""
+
+
+def without_noise(fit: PolynomialFit) -> PolynomialFit:
+    """An exact fit with C = D = 1, as they would otherwise describe rounding errors."""
+    errors, solution, places = fit.errors, fit.solution, fit.orders.places
+    noise = slice(places["c"][0].start, places["d"][0].stop)
+    if fit.variance > EXACT_VARIANCE or noise.start == noise.stop:
+        return fit
+    high = np.full(errors.size, np.inf)
+    high[noise] = 0.0
+    found = gauss_newton(errors, solution.theta, penalty=solution.penalty, bounds=(-high, high))
+    return PolynomialFit(errors, replace(found, iterations=solution.iterations + found.iterations))
 
 
 def made_stable(fit: PolynomialFit) -> PolynomialFit:
