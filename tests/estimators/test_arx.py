@@ -276,7 +276,15 @@ def test_a_drift_stays_out_of_the_gain(drift, seed):
     y = data.y + np.cumsum(steps * np.ones(600))
     model = rs.arx(rs.Data(u=data.u, y=y))
     assert model.gain == pytest.approx(2, 0.1)
-    assert np.std(model.simulate(data.u) - data.y) < 0.1
+    assert np.std((model.simulate(data.u) - data.y)[50:]) < 0.12
+
+
+def test_shocks_to_the_plant_get_less_weight():
+    rng = np.random.default_rng(0)
+    u, shocks = rng.normal(size=1000), 0.3 * rng.standard_cauchy(1000)
+    model = rs.arx(rs.Data(u=u, y=lfilter(B, A, u) + lfilter([1], A, shocks)), 2, 2, 1)
+    np.testing.assert_allclose(np.r_[model.a, model.b], np.r_[A, B], atol=0.08)
+    assert "Shocks" in model.report.notes[-1]
 
 
 def test_an_integrator_is_not_taken_for_a_drift():

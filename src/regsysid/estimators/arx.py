@@ -11,8 +11,8 @@ from regsysid._threads import single_threaded
 from regsysid._types import Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
-from regsysid.estimators.arx_orders import Fitter, choose, quality
-from regsysid.estimators.cleaning.outliers import moves
+from regsysid.estimators.arx_orders import Fitter, choose, one_step_errors, quality
+from regsysid.estimators.cleaning.outliers import moves, without_shocks
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.streaming import Stream, is_long
 from regsysid.models.building import linear_model, operating_point
@@ -28,6 +28,7 @@ Order = int | range | Sequence[int] | Sequence[Sequence[int]] | Ints | None
 
 _REACH = {False: 15.0, True: 2.5}
 """By how many standard deviations an estimate may move to be stable, without and with feedback."""
+_REWEIGHTINGS = 2
 _UNSTABLE = "The model is unstable, so its free run diverges."
 _FEEDBACK = (
     "The inputs follow the outputs, as in a closed loop, which may bias a FIR model. Use rs.arx "
@@ -105,7 +106,14 @@ def _estimate(
     stream = Stream(data, offset, outliers) if is_long(data) else None
     record = stream.sample if stream else prepare(data, offset, outliers)
     fit, candidates = choose(Fitter(record, prior, tuning, stream, len(data)), *orders, criterion)
-    record = stream.record() if stream else record
+    if stream:
+        record = stream.record()
+    elif outliers == "auto" and fit.structure.na.any() and not _is_step_test(record):
+        for _ in range(_REWEIGHTINGS):
+            if not (calmer := without_shocks(record, one_step_errors(fit, record))):
+                break
+            record = calmer
+            fit, candidates = choose(Fitter(record, prior, tuning), *orders, criterion)
     if keeps_start(prior):
         fit, notes = made_sound(record, fit)
     else:

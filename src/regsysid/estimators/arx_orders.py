@@ -192,7 +192,7 @@ def _by_criterion(
             choices,
             fit,
             quality=quality,
-            errors=_errors,
+            errors=one_step_errors,
             criterion=criterion,
             **options,
         )
@@ -223,7 +223,7 @@ def _corners(
     return (fixed | longest | end for end in itertools.chain([{}], ends))
 
 
-def _errors(fit: ArxFit, record: Record) -> Array:
+def one_step_errors(fit: ArxFit, record: Record) -> Array:
     """A y − B u − constant, with each experiment at rest before it begins."""
     polynomials = (fit.system.a, record.y), (-fit.system.b, record.u)
     errors = np.zeros_like(record.y) - fit.constant

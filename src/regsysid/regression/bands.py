@@ -21,8 +21,8 @@ _SMOOTH = (TC(), DC(), SS(), HF())
 _NEGLIGIBLE = 0.01
 _FAINT = 2.0
 """Over the rows, it is added to each scale: a response so faint can't be told from none."""
-_SLOWER = 0.4
-"""Added to the logit of each decay, which makes its time constant about 1.5 times as long."""
+_SMOOTH_SHIFT, _ROUGH_SHIFT = (-0.3, 0.5), (0.5, 0.6)
+"""Added to each log scale and logit decay. They were set on simulated systems of order 30."""
 
 
 def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -> Array:
@@ -34,19 +34,22 @@ def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -
     rival = tune(moments, rough, starts=[start], tolerance=0.5 * len(layout.blocks))
     doubt = 0.5 + 0.5 * math.tanh((tuned.evidence - rival.evidence) / 4)
     parts = []
-    for share, fit, blocks in (1 - doubt, tuned, layout), (doubt, rival, rough):
+    for share, fit, blocks, shift in [
+        (1 - doubt, tuned, layout, _SMOOTH_SHIFT),
+        (doubt, rival, rough, _ROUGH_SHIFT),
+    ]:
         if share > _NEGLIGIBLE:
-            wider = fit.at(_widened(fit.x, blocks, moments.rows))
+            wider = fit.at(_widened(fit.x, blocks, shift, moments.rows))
             columns = [wider.factor(hyperparameters=False), wider.theta - theta]
             parts.append(math.sqrt(share) * np.column_stack(columns))
     return parts[0] if len(parts) == 1 else _narrowed(np.hstack(parts))
 
 
-def _widened(x: Array, layout: Layout, rows: float) -> Array:
+def _widened(x: Array, layout: Layout, shift: tuple[float, float], rows: float) -> Array:
     x = x.copy()
     for place in layout.coordinates:
-        scale, decay = place.start, place.start + 1
-        x[scale], x[decay] = np.logaddexp(x[scale], math.log(_FAINT / rows)), x[decay] + _SLOWER
+        x[place][:2] += shift
+        x[place.start] = np.logaddexp(x[place.start], math.log(_FAINT / rows))
     return x
 
 

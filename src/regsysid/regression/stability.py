@@ -17,6 +17,8 @@ _INTEGRATOR = 1e-7
 _SLOW = 0.06
 """A pole this near to 1 may describe a drift."""
 _SLOWEST = 0.9999
+_SHRINKAGES = (1.0, 0.98, 0.95)
+"""Where a pole is tried, in turn. Under feedback, the data hardly tell its radius."""
 _LEVEL = 3e-3
 """How often a drift may be taken for a mode of the plant."""
 _QUIET = 1e-9
@@ -51,16 +53,17 @@ def without_drift(fit: ArxFit, poles: Complex) -> ArxFit | None:
     a, b = fit.system.a, fit.system.b
     constraints, moved = np.zeros((0, a.size + b.size)), np.zeros(fit.factor.shape[1])
     for pole in poles:
-        inside = pole / abs(pole) * min(abs(pole), _SLOWEST)
         left = _null_vectors(a, pole)[0]
-        rows = block_diag(*(_value_of(part, left, inside) for part in (a, b)))
-        rows = np.vstack([rows.real, rows.imag]) if pole.imag else rows.real
-        tried = np.vstack([constraints, rows])
-        slopes, excess = tried[:, fit.entries] @ fit.factor, tried @ np.append(a, b)
-        step = np.linalg.lstsq(slopes, -excess)[0]
-        limit = chdtri(len(rows), _LEVEL)
-        if step @ step - moved @ moved < limit and np.allclose(slopes @ step, -excess, atol=1e-12):
-            constraints, moved = tried, step
+        for place in pole * np.minimum(_SLOWEST / abs(pole), _SHRINKAGES):
+            rows = block_diag(*(_value_of(part, left, place) for part in (a, b)))
+            rows = np.vstack([rows.real, rows.imag]) if pole.imag else rows.real
+            tried = np.vstack([constraints, rows])
+            slopes, excess = tried[:, fit.entries] @ fit.factor, tried @ np.append(a, b)
+            step = np.linalg.lstsq(slopes, -excess)[0]
+            met = np.abs(slopes @ step + excess).max() < 1e-10
+            if met and step @ step - moved @ moved < chdtri(len(rows), _LEVEL):
+                constraints, moved = tried, step
+                break
     if not len(constraints):
         return None
     estimates = fit.moved(fit.factor @ moved).estimates

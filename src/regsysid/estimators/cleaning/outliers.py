@@ -4,9 +4,12 @@ Such a sample of size ω adds ω·A(q) to an ARX model's errors, which a disturb
 not (the additive outlier of Chang, Tiao and Chen, 1988).
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from regsysid._types import Array, Ints, Mask
+from regsysid.data.record import Record
 from regsysid.data.signals import interpolate_missing
 from regsysid.estimators.cleaning.pilot import Pilot, fit_pilot, robust_size
 from regsysid.estimators.cleaning.smoothing import smooth
@@ -14,7 +17,7 @@ from regsysid.regression.lagged import Series
 
 _LIMIT = 6.0
 """In standard deviations."""
-_SMALLEST = 1e-3
+_SMALLEST = 0.03
 """The least size of a wild sample, as a share of the output's standard deviation."""
 _NEARBY = 15
 _PASSES = 8
@@ -67,6 +70,22 @@ def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mas
         signals[0] = interpolate_missing(np.where(holes[0], np.nan, signals[0])[:, None])[:, 0]
     noise = max(robust_size(pilot.errors(signals)), floor) / np.linalg.norm(pilot.terms[0][1])
     return holes[0] & ~missing & (np.abs(measured - signals[0]) > (_LIMIT - 2) * noise)
+
+
+def without_shocks(record: Record, errors: Array) -> Record | None:
+    """The record with less weight on an ARX model's largest errors, if any is far out.
+
+    A shock that enters the plant makes one error wild. The outputs after it are true, and stay.
+    """
+    sizes = np.abs(errors) * (record.weight > 0)
+    for start in record.bounds[:-1]:
+        sizes[start : start + _NEARBY] = 0
+    usual = np.maximum([robust_size(column) for column in sizes.T], _SMALLEST / _LIMIT)
+    if not (sizes > 2 * _LIMIT * usual).any():
+        return None
+    weight = (record.weight > 0) / np.maximum(sizes / (2 * usual), 1) ** 2
+    notes = dict.fromkeys([*record.notes, "Shocks to the plant were given less weight."])
+    return replace(record, weight=weight, notes=tuple(notes))
 
 
 def _spikes(pilot: Pilot, errors: Array, floor: float) -> Ints:
