@@ -71,8 +71,11 @@ def test_rounded_or_jittery_stamps_give_one_dt_and_no_complaint(jitter):
 
 @pytest.mark.parametrize(
     ("rows", "words"),
-    [(np.r_[:90, 95:200], "5 samples as missing"), (np.r_[:80, 130:200], "long gap")]
-    + [(np.r_[:90, 89:200], "repeated stamp")],
+    [
+        (np.r_[:90, 95:200], "5 samples as missing"),
+        (np.r_[:80, 130:200], "long gap"),
+        (np.r_[:90, 89:200], "repeated stamp"),
+    ],
 )
 def test_a_gap_or_a_repeated_stamp_invents_no_data(rows, words):
     data = rs.read({"t": 2.0 * rows, "u": U[rows], "y": Y[rows]}, "u", "y")

@@ -75,6 +75,14 @@ def test_reformatting_is_not_editing(saved):
     assert rs.load(saved).parameters == model.parameters
 
 
+@pytest.mark.parametrize("dtype", [float, int, bool, complex])
+def test_the_zeros_of_a_large_array_take_little_room(dtype):
+    array = np.kron(np.eye(9), np.arange(1, 78).reshape(7, 11)).astype(dtype)
+    text = json.dumps(saving._encode(array))
+    assert_array_equal(saving._decode(json.loads(text)), array, strict=True)
+    assert len(text) < array.nbytes / 2
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(rs.DataError, match="nothing"):
         rs.load(tmp_path / "nothing.json")

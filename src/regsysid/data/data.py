@@ -10,9 +10,10 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_LOADED_BYTES, check_limit
+from regsysid._text import printable
 from regsysid._types import Array
 from regsysid.data.runs import Run, as_runs, split_experiments
-from regsysid.data.signals import Signals, as_interval, counted, printable, squeeze
+from regsysid.data.signals import Signals, as_interval, counted, squeeze
 
 if TYPE_CHECKING:
     from regsysid._charts import Chart

@@ -8,6 +8,7 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_CHANNELS
+from regsysid._text import printable
 from regsysid._types import Array
 from regsysid.data.assembly import on_grid
 from regsysid.data.cells import is_value, sample
@@ -16,7 +17,7 @@ from regsysid.data.dates import kind_of
 from regsysid.data.frames import parquet_rows, parquet_shape
 from regsysid.data.quality import bad_rows, is_flags, signal
 from regsysid.data.runs import CHUNK
-from regsysid.data.signals import as_interval, counted, printable
+from regsysid.data.signals import as_interval, counted
 from regsysid.data.sources import Options, locate, open_tables
 from regsysid.data.table import Column, Table
 from regsysid.data.tags import on_one_clock, tags_of

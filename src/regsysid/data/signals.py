@@ -134,11 +134,6 @@ def interpolate_missing(x: Array) -> Array:
     return filled
 
 
-def printable(text: str) -> str:
-    """Text from a file, without anything that a terminal would act on."""
-    return "".join(c if c.isprintable() else "?" for c in text)
-
-
 def counted(number: int, noun: str) -> str:
     """A number with its noun: "1 sample", "1,200 samples"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

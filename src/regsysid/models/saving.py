@@ -95,11 +95,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, dict):
         return {"type": "dict", "items": _encode(list(value.items()))}
     if isinstance(value, np.ndarray):
-        flat = value.astype(_DTYPES[value.dtype.kind]).ravel()
-        head = {"type": "array", "dtype": flat.dtype.str, "shape": list(value.shape)}
-        if flat.size <= _LISTED and flat.dtype.kind != "c" and np.isfinite(flat).all():
-            return {**head, "values": flat.tolist()}
-        return {**head, "base64": base64.b64encode(flat.tobytes()).decode()}
+        return _encode_array(value)
     name = type(value).__name__
     if not is_dataclass(value) or STORABLE.get(name) is not type(value):
         raise EstimationError(f"The model holds a {name}, which must be registered to be saved.")
@@ -118,13 +114,33 @@ def _decode(value: Any) -> Any:
         case "dict":
             return dict(_decode(value["items"]))
         case "array":
-            dtype = _DTYPES[np.dtype(value["dtype"]).kind]
-            if "values" in value:
-                return np.array(value["values"], dtype).reshape(value["shape"])
-            flat = np.frombuffer(base64.b64decode(value["base64"]), dtype)
-            return flat.reshape(value["shape"]).copy()
+            return _decode_array(value).reshape(value["shape"])
         case name:
             return _class(name)(**{key: _decode(item) for key, item in value["fields"].items()})
+
+
+def _encode_array(array: np.ndarray) -> dict[str, Any]:
+    flat = array.astype(_DTYPES[array.dtype.kind], copy=False).ravel()
+    head = {"type": "array", "dtype": flat.dtype.str, "shape": list(array.shape)}
+    if flat.size <= _LISTED and flat.dtype.kind != "c" and np.isfinite(flat).all():
+        return {**head, "values": flat.tolist()}
+    # Covariance factors and penalties are triangular or block diagonal, so mostly zeros.
+    mask = flat != 0
+    parts = {"base64": flat} if mask.all() else {"mask": np.packbits(mask), "base64": flat[mask]}
+    return head | {key: base64.b64encode(part.tobytes()).decode() for key, part in parts.items()}
+
+
+def _decode_array(value: dict[str, Any]) -> np.ndarray:
+    dtype = _DTYPES[np.dtype(value["dtype"]).kind]
+    if "values" in value:
+        return np.array(value["values"], dtype)
+    stored = np.frombuffer(base64.b64decode(value["base64"]), dtype)
+    if "mask" not in value:
+        return stored.copy()
+    mask = np.unpackbits(np.frombuffer(base64.b64decode(value["mask"]), np.uint8)).view(bool)
+    flat = np.zeros(len(mask), dtype)
+    flat[mask] = stored
+    return flat[: math.prod(value["shape"])]
 
 
 def _class(name: str) -> type:
