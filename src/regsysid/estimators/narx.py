@@ -31,7 +31,7 @@ from regsysid.regression.kernel_fit import (
     usable_rows,
     with_early_rows,
 )
-from regsysid.regression.kernels import Constant, Kernel, as_kernel
+from regsysid.regression.kernels import Constant, Kernel, KernelSum, as_kernel
 from regsysid.regression.lagged import arx_lags, depth
 from regsysid.search.kernel_lags import Structure, choose_lags
 
@@ -151,13 +151,17 @@ def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:
 
 
 def _hyperparameters(record: Record, fits: list[KernelFit]) -> dict[str, float]:
-    prefixes = [f"{name}: " for name in record.signals.outputs] if len(fits) > 1 else [""]
-    return {
-        prefix + name: value
-        for prefix, fit in zip(prefixes, fits, strict=True)
-        for name, value in values(fit.tuned.kernel).items()
-        if "relevance" not in name
-    }
+    """Those that were tuned, but for each lag's relevance, under the name of their term."""
+    named = {}
+    for output, fit in zip(record.signals.outputs, fits, strict=True):
+        prefix, kernel = f"{output}: " * (len(fits) > 1), fit.tuned.kernel
+        terms = [part.name for part in kernel.parts] if isinstance(kernel, KernelSum) else []
+        tuned = values(kernel)
+        for name in Space(fit.tuned.given).names:
+            index, _, rest = name.partition(".")
+            distinct = terms and terms.count(terms[int(index)]) == 1
+            named[prefix + (f"{terms[int(index)]}.{rest}" if distinct else name)] = tuned[name]
+    return {name: value for name, value in named.items() if "relevance" not in name}
 
 
 def _scores(record: Record, fits: list[KernelFit]) -> dict[str, float]:

@@ -36,17 +36,17 @@ def cleaned(
     original = prepare(data, offset, "keep") if record.outliers else record
     model, wild = fit(record), original.weight > record.weight
     for done in range(_ROUNDS):
-        found = wild_samples(model, original, wild) if outliers == "auto" else wild
+        found = _wild_samples(model, original, wild) if outliers == "auto" else wild
         # A linear model filled the holes, and a kernel model takes some of them as regressors.
         refill = not done and len(model.system.fed_back) and record.weight.mean() < 0.98
         if np.array_equal(found, wild) and not refill:
             break
-        wild, record = found, refilled(without(original, found), model)
+        wild, record = found, _refilled(_without(original, found), model)
         model = fit(record)
     return record, model
 
 
-def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
+def _wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
     """Where a record's outputs are wild, given a model that was fitted without those ``left_out``.
 
     A residual is held against its own spread: less than the noise's where the fit was drawn toward
@@ -87,7 +87,7 @@ def wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
     return wild
 
 
-def without(record: Record, wild: Mask) -> Record:
+def _without(record: Record, wild: Mask) -> Record:
     """The record with no weight on the wild samples, and its outputs scaled by the others."""
     if not wild.any():
         return record
@@ -108,7 +108,7 @@ def without(record: Record, wild: Mask) -> Record:
     )
 
 
-def refilled(record: Record, model: KernelModel) -> Record:
+def _refilled(record: Record, model: KernelModel) -> Record:
     """The record with the model's predictions in place of the outputs that have no weight."""
     outputs, units = len(model.y0), record.scaling
     predicted = _predicted(model, record, record.weight == 0)[1]
