@@ -10,11 +10,13 @@ import numpy as np
 from regsysid._errors import DataError, EstimationError, check_choice
 from regsysid._limits import MAX_BLOCK_CHANNELS, MAX_BLOCK_ORDER, MAX_LAGS, check_limit
 from regsysid._threads import single_threaded
-from regsysid._types import Ints
+from regsysid._types import Array, Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
 from regsysid.dynamics.tracking import Tracker
+from regsysid.estimators.narx import fit_narx
+from regsysid.estimators.narx_outliers import cleaned
 from regsysid.estimators.preparation import prepare
 from regsysid.models.block import BlockModel
 from regsysid.models.fit_report import FitReport
@@ -68,7 +70,7 @@ def block_oriented(
         raise EstimationError(f"seed is {seed!r}. Give a whole number from 0.")
     usual = Growth.orders if structure == "auto" else (1, 2, 3, 4, 5, 6, 8)
     orders = order_choices("order", order, usual, least=1, limit=MAX_BLOCK_ORDER)
-    record = prepare(data, outliers=outliers)
+    record = screened(data, outliers)
     _check(record, structure, max(orders))
     lags = dead_times(record) if nk is None else _given_lags(nk, record)
     growth = Growth(orders, STRUCTURES[structure], order is None, np.random.default_rng(seed))
@@ -83,6 +85,12 @@ def block_oriented(
     candidates = tuple(candidate(record, fit) for fit in curved[:_LISTED])
     warnings = () if fits[0].roles else (doubt,)
     return warned(block_model(record, curved[0], lags, candidates=candidates, warnings=warnings))
+
+
+def screened(data: Data, outliers: str) -> Record:
+    """The prepared record. A kernel model judges the samples that a linear one takes for wild."""
+    record = prepare(data, outliers=outliers)
+    return cleaned(data, True, outliers, fit_narx)[0] if record.outliers else record
 
 
 def dead_times(record: Record) -> Ints:
@@ -111,7 +119,7 @@ def block_model(
     share = min(_TUNED / len(runs.y), 1.0)
     heads = [slice(p.start, p.start + max(int(share * (p.stop - p.start)), 2)) for p in runs.parts]
     pieces = [(runs.u[rows], measured[rows], x) for rows, x in zip(heads, fit.states, strict=True)]
-    poles = np.minimum(runs.correlation(fit.errors), 0.999)
+    poles = np.broadcast_to(runs.weighted_for(fit.errors).pole, runs.y.shape[1]).copy()
     tracker = Tracker.tuned(system, poles, pieces, fit.trace[:, system.states])
     one_step = [y - tracker.ahead(u, y, tracker.near(x), 1)[:, -len(poles) :] for u, y, x in pieces]
     z = fit.trace[:, : len(fit.roles)]
@@ -146,7 +154,7 @@ def block_model(
     return replace(model, y0=units.y_mean + units.y_scale * resting)
 
 
-def _covariance(errors: np.ndarray) -> np.ndarray:
+def _covariance(errors: Array) -> Array:
     """About zero, over the samples that aren't NaN."""
     scaled = np.nan_to_num(errors) / np.sqrt(np.maximum(np.sum(~np.isnan(errors), axis=0), 1))
     return scaled.T @ scaled
@@ -156,8 +164,6 @@ def _check(record: Record, structure: str, order: int) -> None:
     inputs, outputs = record.u.shape[1], record.y.shape[1]
     remedy = "Model a few outputs at a time, from the inputs that matter."
     check_limit("The number of inputs and outputs", inputs + outputs, MAX_BLOCK_CHANNELS, remedy)
-    if not inputs:
-        raise DataError("The data has no inputs. Name them with inputs=.")
     if structure == "wiener-hammerstein" and (inputs * outputs > 1 or order < 2):
         raise EstimationError(
             "A Wiener–Hammerstein model has one input, one output and at least two states. "

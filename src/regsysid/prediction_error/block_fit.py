@@ -106,6 +106,12 @@ class BlockFit:
         poles = np.linalg.eigvals(system.tangent(points)[:, :n, :n])
         return not np.any((poles.real < 0) & (np.abs(poles) > 1))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the errors are white, or negligible, so that no other model could do better."""
+        errors = self.runs.weight * self.errors
+        return correlation_time(errors) < 1.3 or np.mean(errors**2) < 1e-10
+
     @cached_property
     def is_settled(self) -> bool:
         """Whether more steps would bring the loss down by less than a percent."""

@@ -13,8 +13,7 @@ from regsysid.dynamics.blocks import delayed
 
 MOST_RUNS = 50
 _MOST_WINDOWS = 20
-_RAW = 0.0
-"""The weight of the errors' own size, beside 1 for that of their innovations."""
+_SLOWEST_POLE = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,26 +77,19 @@ class Runs:
         white[1:] -= before[1:] * errors[:-1]
         return white
 
-    def correlation(self, errors: Array) -> Array:
-        """Of each output's errors with those a sample before, within 0 and 1."""
-        now, before = (self._follows[1:] * part for part in (errors[1:], errors[:-1]))
-        value = 2 * np.sum(now * before, axis=0) / (np.sum(now**2 + before**2, axis=0) + 1e-300)
-        return np.clip(value, 1e-6, 1 - 1e-7)
-
     def weighted_for(self, errors: Array) -> "Runs":
-        """The weighting whose loss is tangent, at these errors, to ln V + ``_RAW``·ln V₀.
+        """The weighting that makes these errors likeliest, as first-order Gaussian noise.
 
-        V₀ is an output's mean squared error, and V = (1 − ρ²)·V₀ that of its innovations as
-        first-order noise. V alone lets a free run drift, and V₀ alone fits slow disturbances.
-        The loss is a geometric mean of these over the outputs, so different weightings compare.
+        The gains have a product of 1, so that losses under different weightings compare.
         """
-        rho = self.correlation(errors)
-        half = (1 + rho**2 + _RAW * (1 - rho**2)) / (2 * rho)
-        runs = replace(self, pole=1 / (half + np.sqrt(half**2 - 1)), gain=1.0)
-        raw = np.sum(self.weight * errors**2, axis=0) + 1e-100
-        wanted = np.exp(np.mean(np.log(raw) + np.log(1 - rho**2) / (1 + _RAW)))
-        sizes = np.sum(runs.whitened(errors) ** 2, axis=0) + 1e-100
-        return replace(runs, gain=np.sqrt(wanted / np.maximum(sizes, 1e-8 * sizes.max())))
+        now, before = (self._follows[1:] * part for part in (errors[1:], errors[:-1]))
+        pole = 2 * np.sum(now * before, axis=0) / (np.sum(now**2 + before**2, axis=0) + 1e-300)
+        runs = replace(self, pole=np.clip(pole, 0, _SLOWEST_POLE), gain=1.0)
+        if errors.shape[1] == 1:
+            return runs
+        spread = np.linalg.norm(runs.whitened(errors), axis=0) + 1e-100
+        spread = np.maximum(spread, 1e-3 * spread.max())
+        return replace(runs, gain=np.exp(np.mean(np.log(spread))) / spread)
 
     def cut(self, parts: Sequence[slice]) -> "Runs":
         """Some stretches of these samples."""

@@ -1,13 +1,14 @@
 """Growing a block-oriented model from linear cores, one curve, term or state at a time.
 
 Each way to grow has many starts, which race: all take a few Gauss–Newton steps, and the best go
-on. The winners that earn their parameters are grown further. A long record is screened on a part.
+on. The winners that earn their parameters are grown further. Cores of different orders are grown
+apart, because a high order leads at first by mimicking what a low one later explains. A long
+record is screened on a part.
 """
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -23,14 +24,15 @@ ROLES = ("input", "middle", "loop", "output", "general")
 SCREENED = 6_000
 """The samples on which structures are screened."""
 
-_GROWN = 24_000
-_BEAM = 3
+_GROWN = 20_000
 _ROUNDS = 10
 _MOST_CURVES = 4
 _MOST_STATES = 12
 _MOST_STARTS = 32
 _GAIN = 0.98
 """A larger model must bring the score down to this share."""
+_HOPELESS = 4.0
+"""A core is given up if its first curve leaves a score this many times the best."""
 
 
 @dataclass
@@ -50,46 +52,58 @@ class Growth:
     generator: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     work: float = 0.0
 
-    def search(
-        self, runs: Runs, guide: StateSpace | None = None, known: Sequence[BlockFit] = ()
-    ) -> list[BlockFit]:
-        """The models that were worth finishing, the best first, each fitted to all the runs.
+    def search(self, runs: Runs, guide: StateSpace | None = None, count: int = 2) -> list[BlockFit]:
+        """The models that were worth finishing, the best first, each fitted to all the runs."""
+        part = runs.sample(SCREENED)
+        fits = ranked(chain(*self.families(part, guide, count)))
+        if part is runs:
+            return fits
+        part, linear = runs.sample(_GROWN), [fit for fit in fits if not fit.roles][:1]
+        fits = self.refit([fit for fit in fits if fit.roles][:5], part)
+        fits = ranked([*fits[1:], *self._grow(fits[:1], 1, 25)])
+        return self.refit(fits[:2] + linear, runs)
+
+    def families(self, runs: Runs, guide: StateSpace | None, count: int) -> list[list[BlockFit]]:
+        """The linear cores, and then what grows from each of the most promising. All are ranked.
 
         Args:
             guide: A linear model of the runs, which helps to start the cores.
-            known: Fits to other runs of the same system, which join the search.
+            count: The most cores to grow.
         """
-        part = runs.sample(SCREENED)
-        cores = linear_cores(part, self.orders, guide)
-        fits = self._grow(cores, _BEAM, 2 + len(part.y) / 300)
-        if known:
-            fits = _ranked([*fits, *self._grow(self.refit(known, part), 1, 3)])
-        if part is runs:
-            return fits
-        part = runs.sample(_GROWN)
-        fits = self.refit(fits[:6], part)
-        fits = _ranked([*fits[1:], *self._grow(fits[:1], 1, 40)])
-        return fits if part is runs else self.refit(fits[:3], runs)
+        cores = ranked(linear_cores(runs, self.orders, guide))
+        firsts = [ranked(self._children(core)) for core in track(cores, "Placing a curve")]
+        firsts = [fits for fits in firsts if fits]
+        ordered = sorted(firsts, key=lambda fits: fits[0].score)
+        # The best linear core has the second place, whatever its first curve gains.
+        ordered = ordered[:1] + sorted(ordered[1:], key=lambda fits: fits is not firsts[0])
+        families = [cores]
+        for fits in track(ordered[:count], "Growing models"):
+            if fits[0].score <= _HOPELESS * ordered[0][0].score:
+                families.append(self._grow(fits, 2, 3 + len(runs.y) / 600))
+                if families[-1][0].is_complete:
+                    break
+        return families
 
     def refit(self, fits: Sequence[BlockFit], runs: Runs) -> list[BlockFit]:
         """The same structures on other runs, the best first."""
-        return _ranked(self._refined(fit.moved(runs), 25) for fit in track(fits, "Refitting"))
+        return ranked(self._refined(fit.moved(runs), 25) for fit in track(fits, "Refitting"))
 
-    def _grow(self, beam: list[BlockFit], width: int, budget: float) -> list[BlockFit]:
-        tried, end = list(beam), self.work + budget
-        for _ in track(range(_ROUNDS), "Growing the model"):
-            least = min((fit.score for fit in tried), default=math.inf)
-            found = _ranked(
+    def _grow(self, tried: list[BlockFit], width: int, budget: float) -> list[BlockFit]:
+        """Some ranked fits, and those that grow from the best of them."""
+        beam, end = tried[:width], self.work + budget
+        for _ in track(range(_ROUNDS if tried else 0), "Adding terms and states"):
+            least = tried[0].score
+            found = ranked(
                 child
                 for fit in beam
-                if self.work < end or not fit.roles
+                if self.work < end
                 for child in self._children(fit)
-                if child.score < _GAIN * fit.score or not fit.roles
+                if child.score < _GAIN * fit.score
             )
-            tried, beam = tried + found, found[:width]
-            if not beam or beam[0].score > _GAIN * least:
+            tried, beam = ranked(tried + found), found[:width]
+            if tried[0].score > _GAIN * least:
                 break
-        return _ranked(tried)
+        return tried
 
     def _children(self, fit: BlockFit) -> Iterator[BlockFit]:
         """The best outcome of each way to grow."""
@@ -119,7 +133,7 @@ class Growth:
         for iterations in (4, 10):
             fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.score)
             fits = list(islice((fit for fit in fits if fit.is_sound), -(-len(fits) // 3)))
-        return _ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
+        return ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
 
     def _refined(self, fit: BlockFit, iterations: int) -> BlockFit:
         fit = fit.reweighted().refined(iterations)
@@ -129,5 +143,6 @@ class Growth:
         return fit
 
 
-def _ranked(fits: Iterable[BlockFit]) -> list[BlockFit]:
+def ranked(fits: Iterable[BlockFit]) -> list[BlockFit]:
+    """The fits that are sound, the best first."""
     return sorted((fit for fit in fits if fit.is_sound), key=lambda fit: fit.score)

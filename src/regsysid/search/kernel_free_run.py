@@ -149,12 +149,12 @@ def _rebuilt(model: KernelModel, system: KernelSystem, end: Solution, runs: Runs
         ]
     )
     errors *= model.scale[:outputs] / np.sqrt(np.count_nonzero(errors, axis=0) + 1e-9)
-    notes = (*model.report.notes, "The weights were refined on the error of the free run.")
+    method = f"Free-run {model.report.method}"
     steady = system.steady((model.u0 - model.mean[outputs:]) / model.scale[outputs:])
     return replace(
         model,
         system=system,
         y0=model.y0 if steady is None else model.mean[:outputs] + model.scale[:outputs] * steady,
         noise_covariance=errors.T @ errors,
-        report=replace(model.report, notes=notes, iterations=end.iterations, scores={}),
+        report=replace(model.report, method=method, iterations=end.iterations, scores={}),
     )

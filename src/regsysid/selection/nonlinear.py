@@ -2,124 +2,173 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from regsysid._errors import FitWarning
+from regsysid._errors import EstimationError, FitWarning
 from regsysid._limits import MAX_BLOCK_CHANNELS
 from regsysid._progress import track
-from regsysid._types import Array, Mask
+from regsysid._types import Array, Ints, Mask
 from regsysid.data.data import Data
 from regsysid.data.record import Record
-from regsysid.estimators.block_oriented import LEAST_SAMPLES, block_model, dead_times
+from regsysid.dynamics.statespace import StateSpace
+from regsysid.estimators.block_oriented import LEAST_SAMPLES, block_model, dead_times, screened
 from regsysid.estimators.narx import fit_narx
-from regsysid.estimators.preparation import prepare
+from regsysid.models.ensemble import EnsembleModel
 from regsysid.models.kernel import KernelModel
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import Model
+from regsysid.prediction_error.block_fit import BlockFit
 from regsysid.prediction_error.runs import Runs
-from regsysid.search.blocks import SCREENED, Growth
+from regsysid.search.blocks import SCREENED, Growth, ranked
 from regsysid.search.kernel_free_run import refined_on_free_run
 
 _BLOCKS = 12
 """A record is cut into so many blocks, and every fourth is held back."""
-_MARGIN = 0.95
-"""A nonlinear model must bring the linear one's error down to this share."""
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    """A model of the kept samples, and how to fit it to all of them."""
-
-    model: Model
-    refit: Callable[[], Model]
+_SETTLING = 15
+"""The first samples of an experiment set its state, so they are never held back."""
+_HANDICAPS = {"linear": 1.0, "core": 1.0, "blocks": 1.1, "kernel": 1.2, "refined": 1.2}
+"""Factors on the held-back errors, so that a close call goes to the plainer model."""
+_NEAR = 1.5
+"""A fit joins an ensemble if its score is within this factor of the best."""
 
 
 def identify_nonlinear(
     data: Data, fit_linear: Callable[[Data], LinearModel], outliers: str = "auto"
 ) -> Model:
-    """The model whose free run is best on held-back samples, refitted on all of them."""
-    linear = fit_linear(data)
-    record = prepare(data, outliers=outliers)
+    """The kind of model whose free run is best on held-back samples, refitted on all of them."""
+    linear, record = fit_linear(data), screened(data, outliers)
     if np.diff(record.bounds).max() < LEAST_SAMPLES:
         return _reported(linear, (), "The record is too short to try nonlinear models on.")
-    held = np.arange(len(record)) * _BLOCKS // len(record) % 4 == 2
-    kept = replace(record, weight=record.weight * ~held[:, None])
+    contest, misses = _Contest(data, record, linear, dead_times(record)), dict[str, list[Array]]()
+    for fold in track((2, 0), "Trying nonlinear models"):
+        held = contest.held_back(fold)
+        trials, fits = contest.trials(held)
+        for kind, model in trials.items():
+            misses.setdefault(kind, []).append(contest.miss(model, held))
+        sizes = {kind: _size(misses[kind]) for kind in trials}
+        winner = min(sizes, key=lambda kind: _HANDICAPS[kind] * sizes[kind])
+        # A few blocks of a short record can mislead, so a clear gain in fit gets a second chance.
+        clear = "blocks" in trials and all(f.roles or f.score > 2 * fits[0].score for f in fits)
+        if winner == "blocks" or not clear or len(record) > SCREENED:
+            break
 
-    candidates = [_Candidate(linear, lambda: linear)]
-    for family in track((_block_oriented, _kernel), "Trying nonlinear models"):
-        candidates += family(kept, record, linear)
-    misses = [_miss(candidate.model, data, record, held) for candidate in candidates]
-    rows = tuple(_row(c.model, miss, record) for c, miss in zip(candidates, misses, strict=True))
-    sizes = [_size(miss) for miss in misses]
-    best = int(np.argmin([_MARGIN * sizes[0], *sizes[1:]]))
-    if not best:
-        return _reported(linear, rows, "No nonlinear model beat this one on held-back samples.")
-    note = (
-        f"It was chosen by its free run on {held.sum():,} held-back samples, where its error was "
-        f"{sizes[best] / sizes[0]:.2g} of the linear model's, and then refitted on all samples."
+    rows = tuple(
+        {"model": model.describe().title, "held-back RMSE": _rmse(misses[kind], record)}
+        for kind, model in trials.items()
     )
-    return _reported(candidates[best].refit(), rows, note)
+    if winner in ("linear", "core"):
+        return _reported(linear, rows, "No nonlinear model beat a linear one on held-back samples.")
+    note = (
+        f"On held-back samples, this kind of model had {sizes[winner] / sizes['linear']:.2g} of "
+        "the linear model's error in free run. It was then fitted to all samples."
+    )
+    if winner == "blocks":
+        return _reported(contest.final_blocks(fits), rows, note)
+    model = fit_narx(record, **trials[winner].report.orders)
+    return _reported(
+        refined_on_free_run(model, record) if winner == "refined" else model, rows, note
+    )
 
 
-def _block_oriented(kept: Record, record: Record, linear: LinearModel) -> Iterator[_Candidate]:
-    if record.u.shape[1] + record.y.shape[1] > MAX_BLOCK_CHANNELS:
-        return
-    lags, growth, units = dead_times(record), Growth(), record.scaling
-    guide = linear.plant.rescaled(1 / units.u_scale, 1 / units.y_scale)
-    guide = replace(guide, lags=np.maximum(guide.lags, lags)).with_lags(lags)
-    fits = growth.search(Runs.of(kept, lags), guide)
-    if not fits or not fits[0].roles:
-        return
+@dataclass(frozen=True)
+class _Contest:
+    """A record, its best linear model, and the nonlinear ones that may beat it."""
 
-    def refit() -> Model:
-        runs = Runs.of(record, lags)
-        short = len(runs.y) <= SCREENED
-        again = growth.search(runs, guide, fits[:3]) if short else growth.refit(fits[:2], runs)
-        return block_model(record, next(fit for fit in [*again, *fits] if fit.roles), lags)
+    data: Data
+    record: Record
+    linear: LinearModel
+    lags: Ints
 
-    yield _Candidate(block_model(kept, fits[0], lags), refit)
+    @property
+    def guide(self) -> StateSpace:
+        """The linear model as the block-oriented search sees it: scaled, and less the dead time."""
+        units = self.record.scaling
+        plant = self.linear.plant.rescaled(1 / units.u_scale, 1 / units.y_scale)
+        return replace(plant, lags=np.maximum(plant.lags, self.lags)).with_lags(self.lags)
+
+    def held_back(self, fold: int) -> Mask:
+        """Every fourth block of samples, from the given one."""
+        held = np.arange(len(self.record)) * _BLOCKS // len(self.record) % 4 == fold
+        for rows in self.record.experiments:
+            held[rows][: min(_SETTLING, (rows.stop - rows.start) // 4)] = False
+        return held
+
+    def trials(self, held: Mask) -> tuple[dict[str, Model], list[BlockFit]]:
+        """A model of each kind, fitted without some samples, and the block-oriented fits.
+
+        The linear model has seen them all. The best linear core stands beside it, so that a
+        nonlinear model can't win just because it was fitted on the free run.
+        """
+        kept = replace(self.record, weight=self.record.weight * ~held[:, None])
+        trials, fits = dict[str, Model](linear=self.linear), []
+        if kept.u.shape[1] + kept.y.shape[1] <= MAX_BLOCK_CHANNELS:
+            fits = Growth().search(Runs.of(kept, self.lags), self.guide, 1 + (len(kept) > SCREENED))
+        if core := next((fit for fit in fits if not fit.roles), None):
+            trials["core"] = block_model(kept, core, self.lags)
+        if fits and fits[0].roles:
+            trials["blocks"] = block_model(kept, fits[0], self.lags)
+        if not (fits and fits[0].is_complete):
+            with suppress(EstimationError):  # The record is past a limit of kernel models.
+                trials |= _kernel_models(kept)
+        return trials, fits
+
+    def miss(self, model: Model, held: Mask) -> Array:
+        """The mean squared error of a run through the record, (held-back blocks, outputs)."""
+        record, units = self.record, self.record.scaling
+        u = units.u_mean + units.u_scale * record.u
+        y = np.where(held[:, None], np.nan, units.y_mean + units.y_scale * record.measured)
+        shown = self.data.with_arrays((u[rows], y[rows]) for rows in record.experiments)
+        blocks = np.arange(len(record)) * _BLOCKS // len(record)
+        with (
+            warnings.catch_warnings(action="ignore", category=FitWarning),
+            np.errstate(all="ignore"),
+        ):
+            runs = model.free_run(shown)
+            run = np.concatenate(runs) if isinstance(runs, list) else runs
+            errors = record.y - (run.reshape(record.y.shape) - units.y_mean) / units.y_scale
+            squares = np.minimum(np.nan_to_num(errors**2, nan=math.inf), 1e100)
+        chosen = 1.0 * (blocks == np.unique(blocks[held])[:, None]) * held
+        return chosen @ (record.weight * squares) / np.maximum(chosen @ record.weight, 1)
+
+    def final_blocks(self, known: list[BlockFit]) -> Model:
+        """The block-oriented model of all samples, or an ensemble if several fit about as well."""
+        runs, growth = Runs.of(self.record, self.lags), Growth()
+        known = [fit for fit in known if fit.roles]
+        families = [growth.refit(known[:2], runs) or known]
+        if len(runs.y) <= SCREENED and not families[0][0].is_complete:
+            families += growth.families(runs, self.guide, 3)[1:]
+        fits = ranked(fit for family in families for fit in family[:2])
+        if len(families) == 1 or fits[0].is_complete:
+            fits = fits[:1]
+        near = [fit for fit in fits if fit.score <= _NEAR * fits[0].score]
+        best, *others = (block_model(self.record, fit, self.lags) for fit in near)
+        if not others:
+            return best
+        report = replace(best.report, method="ensemble", orders={"members": len(near)})
+        common = best.signals, best.u0, best.y0, best.noise_covariance
+        return EnsembleModel(*common, report, (best, *others))
 
 
-def _kernel(kept: Record, record: Record, linear: LinearModel) -> Iterator[_Candidate]:
-    first = fit_narx(kept)
-    orders = first.report.orders
-
-    def plain() -> KernelModel:
-        return fit_narx(record, **orders)
-
-    yield _Candidate(first, plain)
-    if len(first.system.fed_back):
-        yield _Candidate(
-            refined_on_free_run(first, kept), lambda: refined_on_free_run(plain(), record)
-        )
+def _kernel_models(record: Record) -> dict[str, KernelModel]:
+    model = fit_narx(record)
+    if not len(model.system.fed_back):
+        return {"kernel": model}
+    return {"kernel": model, "refined": refined_on_free_run(model, record)}
 
 
-def _miss(model: Model, data: Data, record: Record, held: Mask) -> Array:
-    """Each output's RMSE on the held-back samples, in scaled units, of a run through the record."""
-    units, seen = record.scaling, (record.weight > 0) & ~held[:, None]
-    u = units.u_mean + units.u_scale * record.u
-    y = np.where(seen, units.y_mean + units.y_scale * record.y, np.nan)
-    shown = data.with_arrays((u[rows], y[rows]) for rows in record.experiments)
-    with warnings.catch_warnings(action="ignore", category=FitWarning), np.errstate(all="ignore"):
-        runs = model.free_run(shown)
-        run = np.concatenate(runs) if isinstance(runs, list) else runs
-        errors = record.y - (run.reshape(record.y.shape) - units.y_mean) / units.y_scale
-        weight = record.weight * held[:, None]
-        return np.sqrt(np.sum(weight * errors**2, axis=0) / np.maximum(weight.sum(axis=0), 1))
+def _size(misses: list[Array]) -> float:
+    """The geometric mean of the RMSEs, so that no one block decides, above those of rounding."""
+    return math.exp(np.mean(np.log(np.concatenate(misses) + 1e-12)) / 2)
 
 
-def _size(miss: Array) -> float:
-    """The geometric mean over the outputs, above the errors of rounding."""
-    return float(np.nan_to_num(np.exp(np.mean(np.log(miss + 1e-6))), nan=math.inf))
-
-
-def _row(model: Model, miss: Array, record: Record) -> dict[str, Any]:
-    rmse = np.nan_to_num(miss * record.scaling.y_scale, nan=math.inf, posinf=math.inf)
-    return {"model": model.describe().title, "held-back RMSE": rmse.squeeze().tolist()}
+def _rmse(misses: list[Array], record: Record) -> Any:
+    rmse = np.sqrt(np.concatenate(misses).mean(axis=0)) * record.scaling.y_scale
+    return rmse.squeeze().tolist()
 
 
 def _reported(model: Model, rows: tuple[dict[str, Any], ...], note: str) -> Model:
