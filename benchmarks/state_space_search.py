@@ -76,7 +76,7 @@ def state_space_excess(rng, free_run=False):
     record = prepare(data, outliers="keep")
     u_scale, y_scale = record.scaling.u_scale, record.scaling.y_scale
     start = system.rescaled(1 / u_scale, 1 / y_scale)
-    best = refine(Innovations(record), start, free_run=free_run, stable=True)
+    best = refine(Innovations(record), start, free_run=free_run, radius=np.inf if free_run else 1)
     return model.report.scores["loss"] / np.prod(best.variance * y_scale**2)
 
 

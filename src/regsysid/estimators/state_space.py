@@ -105,9 +105,10 @@ def _delay_choices(
 
 
 def _notes(fit: Fit, refine: bool) -> tuple[str, ...]:
+    held = fit.family.radius <= 1
     notes = {
         "This is the subspace estimate. Its bands are those of a refined one.": not refine,
         "The free-run error was minimized, so there is no noise model.": fit.family.free_run,
-        "A was kept stable: the record doesn't show the plant to be unstable.": fit.family.stable,
+        "The poles were held back from growth or drift that the record doesn't show.": held,
     }
     return tuple(note for note, holds in notes.items() if holds)

@@ -30,7 +30,7 @@ class BlackBox(Family):
     centre: StateSpace
     direct: Mask
     free_run: bool = False
-    stable: bool = False
+    radius: float = np.inf
     gauged: bool = True
     fenced = True
 
@@ -82,7 +82,7 @@ def refine(
     system: StateSpace,
     *,
     free_run: bool = False,
-    stable: bool = False,
+    radius: float = np.inf,
     direct: Mask | None = None,
     iterations: int = 200,
 ) -> Fit:
@@ -92,16 +92,17 @@ def refine(
         errors: The record. Its ``skip`` should cover the dead times.
         system: The start. Its predictor is made stable first.
         free_run: Fit the free-run error, with K = 0 and a stable A.
-        stable: Keep A stable.
+        radius: What the poles of A must stay inside; 1 keeps it stable.
         direct: Which inputs have a column of D; by default those whose column isn't zero.
         iterations: The most steps. With none, the start is only evaluated.
     """
     check_limit("The number of states", system.order, MAX_STATES, "Reduce the order.")
     direct = np.asarray(system.D.any(axis=0) if direct is None else direct)
     system = replace(system, D=system.D * direct, K=system.K * (not free_run))
-    if (stable or free_run) and system.radius >= 1 - 1e-12:
-        system = replace(system, A=reflected(system.A))
-    family = BlackBox(_balanced(with_stable_predictor(system)), direct, free_run, stable)
+    edge = min(radius, 1) if free_run else radius
+    if system.radius >= edge - 1e-12:
+        system = replace(system, A=edge * reflected(system.A / edge))
+    family = BlackBox(_balanced(with_stable_predictor(system)), direct, free_run, radius)
     return minimize(errors, family, family.theta, iterations)
 
 

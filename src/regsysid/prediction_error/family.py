@@ -32,13 +32,13 @@ class Family(ABC):
         free_run: Whether K is zero, so that the errors needn't be white.
         fenced: Whether the search must be led along the edge of the stable predictors, as it
             must when K is free.
-        stable: Whether A is to stay stable too.
+        radius: What the poles of A must stay inside.
     """
 
     bounds: tuple[Array, Array] | None = None
     free_run = False
     fenced = False
-    stable = False
+    radius = math.inf
 
     @abstractmethod
     def system(self, theta: Array) -> StateSpace | None:
@@ -59,8 +59,8 @@ class Family(ABC):
         parts = [(np.empty(0), np.empty((0, 0 if tangent is None else len(theta))))]
         if self.fenced:
             parts.append(fence(system, errors.counts.max(), tangent))
-        if self.stable and not self.free_run:
-            parts.append(fence(system, errors.counts.max(), tangent, plant=True))
+        if self.radius < math.inf:
+            parts.append(fence(system, errors.counts.max(), tangent, self.radius))
         misfit, slopes = zip(*parts, strict=True)
         return np.concatenate(misfit), np.concatenate(slopes)
 
@@ -145,11 +145,14 @@ class Problem:
         return bool(np.ptp(change) < 0.01 and (not self._restrained or abs(change[0]) < 0.01))
 
     def _is_usable(self, system: StateSpace) -> bool:
-        if not np.isfinite(system.vector).all() or (self.family.stable and system.radius >= 1):
+        if not np.isfinite(system.vector).all() or self._is_outside(system):
             return False
         # Physical models may have poles on the circle, or grow a little over the record.
         edge = 1 if self.family.fenced else math.exp(min(12 / self._samples, 0.5))
         return spectral_radius(system.A - system.K @ system.C) < edge
+
+    def _is_outside(self, system: StateSpace) -> bool:
+        return self.family.radius < math.inf and spectral_radius(system.A) >= self.family.radius
 
     def _restraints(
         self, theta: Array, system: StateSpace, tangent: Array | None = None

@@ -15,7 +15,7 @@ from regsysid.dynamics.statespace import StateSpace
 
 
 def fence(
-    system: StateSpace, samples: float, tangent: Array | None = None, plant: bool = False
+    system: StateSpace, samples: float, tangent: Array | None = None, radius: float = 0.0
 ) -> tuple[Array, Array]:
     """Terms whose squares, in noise variances, are the barrier; and their slopes.
 
@@ -23,10 +23,10 @@ def fence(
         system: The model.
         samples: The length of the record.
         tangent: The derivative of ``system.vector``, (entries, parameters), if slopes are wanted.
-        plant: Fence the poles of A instead of those of A − KC.
+        radius: If given, fence the poles of A within it, instead of those of A − KC.
     """
-    K, zone = system.K * (not plant), min(30 / samples, 0.05)
-    matrix, count = system.A - K @ system.C, 0 if tangent is None else tangent.shape[1]
+    zone, count = min(30 / samples, 0.05), 0 if tangent is None else tangent.shape[1]
+    matrix = system.A / radius if radius else system.A - system.K @ system.C
     if spectral_radius(matrix) <= 1 - zone:
         return np.empty(0), np.empty((0, count))
     poles, right = np.linalg.eig(matrix)
@@ -37,7 +37,7 @@ def fence(
     if tangent is None:
         return depth * softening, np.empty((len(gap), 0))
     d = system.unpack(tangent.T)
-    change = d["A"] if plant else d["A"] - d["K"] @ system.C - K @ d["C"]
+    change = d["A"] / radius if radius else d["A"] - d["K"] @ system.C - system.K @ d["C"]
     moves = np.einsum("ki,pik->kp", np.linalg.pinv(right)[near], change @ right[:, near])
     outward = (moves * np.sign(poles[near].conj())[:, None]).real
     steepness = softening * (1 + depth / 2) / (1 + depth) / gap

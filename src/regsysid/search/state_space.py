@@ -1,5 +1,6 @@
 """Fitting a state-space model of a given order without a starting guess."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,12 @@ from regsysid.search.subspace import subspace
 
 _ITERATIONS = 150
 _FEW_ITERATIONS = 20
+_REPAIR = 5
+"""The steps that a subspace estimate gets after its poles were moved."""
+_SETTLING = 3
+"""The time constants that a record must last to show a pole without further evidence."""
+_CLEAR = 10
+"""That evidence, as a χ²."""
 _WEAK = 15
 """The evidence for each of its parameters below which a state may be in the wrong place."""
 _WORK = 3e9
@@ -64,14 +71,14 @@ class StateSpaceSearch:
 
     def first(self, order: int) -> Fit:
         """The subspace estimate."""
-        return self.supported(self.refined(self.subspace.system(order), 0), 0)
+        return self.refined(self.subspace.system(order), 0)
 
     def rough(self, order: int, orders: int, near: StateSpace | None = None) -> Fit:
         """A fit that is good enough to compare with those of so many other orders."""
         steps = min(self._steps(order) // orders, 30)
         starts = self._starts(order, near) if steps else [self.subspace.system(order)]
         best = min((self.refined(start, 0) for start in starts), key=_objective)
-        return self.supported(self.refined(best.system, steps), steps)
+        return self.refined(best.system, steps) if steps else best
 
     def best(self, order: int, near: StateSpace | None = None) -> Fit:
         """The best fit from all starts, as far as the allowance goes."""
@@ -79,28 +86,47 @@ class StateSpaceSearch:
         fit = self._race(self._starts(order, near), affordable)
         if affordable > 150 and fit.variance > SETTLED and (starts := list(self._replaced(fit))):
             fit = min(fit, self._race(starts, affordable), key=_objective)
-        return self.supported(fit, self._iterations(order))
+        return fit
 
-    def refined(self, system: StateSpace, iterations: int, stable: bool = False) -> Fit:
-        """The fit that so many steps from a system reach."""
-        options = {"free_run": self.free_run, "stable": stable, "direct": self.nk == 0}
-        return refine(self.errors, system, iterations=iterations, **options)
+    def refined(self, system: StateSpace, iterations: int, radius: float = np.inf) -> Fit:
+        """The fit that so many steps from a system reach, with its poles inside a radius."""
+        return refine(
+            self.errors,
+            system,
+            free_run=self.free_run,
+            radius=radius,
+            direct=self.nk == 0,
+            iterations=iterations,
+        )
 
-    def supported(self, fit: Fit, iterations: int) -> Fit:
-        """The fit, or a stable one if the record doesn't show the plant to be unstable."""
-        if fit.system.radius < 1:
+    def supported(self, fit: Fit) -> Fit:
+        """The fit, or one without the unstable or very slow poles that the record doesn't show.
+
+        Such poles cost a predictor nothing, but they make a free run drift away.
+        """
+        if fit.solution:
+            return self._supported(fit, self._iterations(fit.system.order))
+        repaired = self._supported(fit, _REPAIR)
+        return repaired if repaired.converged else replace(repaired, converged=True)
+
+    def _supported(self, fit: Fit, steps: int) -> Fit:
+        if fit.system.radius >= 1:
+            stable = self.refined(fit.system, steps, 1.0)
+            if self._is_unstable(fit, stable):
+                return fit
+            fit = stable
+        edge = math.exp(-_SETTLING / len(self.record))
+        if fit.system.radius < edge or fit.variance < SETTLED:
             return fit
-        stable = self.refined(fit.system, iterations, stable=True)
-        return fit if self._is_unstable(fit, stable) else stable
+        faster = self.refined(fit.system, min(steps, _FEW_ITERATIONS), edge)
+        return fit if self._evidence(fit, faster) > _CLEAR else self._continued(faster, steps)
 
     def _is_unstable(self, fit: Fit, stable: Fit) -> bool:
         """Whether a stable model predicts clearly worse, and the record allows for an unstable one.
 
         It does under feedback, and if the output grows as the unstable model's free run does.
         """
-        if stable.variance > SETTLED and self._steps(fit.system.order) > 1:  # Give both their best.
-            fit, stable = self.refined(fit.system, 10), self.refined(stable.system, 20, stable=True)
-        if fit.system.radius < 1 or stable.variance < SETTLED or self._evidence(fit, stable) < 10:
+        if stable.variance < SETTLED or self._evidence(fit, stable) < _CLEAR:
             return False
         own, other = (self.errors.run(f.system.plant()).loss for f in (fit, stable))
         return own < other / 10 or self._feedback
@@ -121,7 +147,7 @@ class StateSpaceSearch:
     def _continued(self, fit: Fit, steps: int) -> Fit:
         if fit.solution and fit.converged:
             return fit
-        further = self.refined(fit.system, steps)
+        further = self.refined(fit.system, steps, fit.family.radius)
         return replace(further, iterations=fit.iterations + further.iterations)
 
     def _replaced(self, fit: Fit) -> Iterator[StateSpace]:

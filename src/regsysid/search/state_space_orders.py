@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,11 @@ class OrderSearch:
         if not self.refine or count == 1:
             return search_orders(self.record, choices, first, **shared)
         if walk:
-            start = search_orders(self.record, choices, first, **shared).orders
+            start = (
+                replace(self, refine=False, free_run=False, band=None, _searches={})
+                .choose(criterion, walk)
+                .orders
+            )
             shared |= {"start": start, "whole_grid": 0}
         return search_orders(self.record, choices, rough, **shared)
 
@@ -66,18 +70,17 @@ class OrderSearch:
             shorten: A response that starts slowly looks like a delay. So keep the delays only if
                 they fit clearly better than none, and than one sample less.
         """
-        fit, nk, order = chosen.fit, self._nk(chosen.orders), chosen.orders["order"]
-        if self.refine:
-            fit = self._search(self.record, nk).best(order, fit.system)
-        if not shorten or nk.max() <= 1:
-            return fit
+        nk, order = self._nk(chosen.orders), chosen.orders["order"]
+        search = self._search(self.record, nk)
+        fit = search.best(order, chosen.fit.system) if self.refine else chosen.fit
         enough = max(fit.variance * math.exp(4 / fit.errors.rows(fit.system)), SETTLED)
-        for shorter in np.unique([np.minimum(nk, 1), nk - (nk > 1)], axis=0):
-            search = self._search(self.record, shorter)
-            other = search.rough(order, 1) if self.refine else search.first(order)
+        tried = shorten and nk.max() > 1
+        for shorter in np.unique([np.minimum(nk, 1), nk - (nk > 1)], axis=0) if tried else ():
+            rival = self._search(self.record, shorter)
+            other = rival.rough(order, 1) if self.refine else rival.first(order)
             if other.variance <= enough:
-                return search.best(order, other.system) if self.refine else other
-        return fit
+                return rival.supported(rival.best(order, other.system) if self.refine else other)
+        return search.supported(fit)
 
     def _nk(self, point: Orders) -> Ints:
         return np.array([point[name] for name in self.delays])
