@@ -46,6 +46,13 @@ class Spread:
         """The estimate in innovations form."""
         return self.system.realize()
 
+    def directions(self, columns: slice = slice(None)) -> Array:
+        """Columns of the factor as changes of ``system.vector``, a row each."""
+        chosen = self.factor[:, columns].T
+        directions = np.zeros((len(chosen), len(self.system.vector)))
+        directions[:, self.entries] = chosen
+        return directions
+
 
 @dataclass(frozen=True)
 class Bands:
@@ -113,13 +120,11 @@ class Bands:
         others = any(spread.system is not self.system for spread in self.spreads)
         own = self.system.frequency(z) if others else 0
         for spread in self.spreads:
-            share, size = np.sqrt(spread.weight), len(spread.system.vector)
+            share = np.sqrt(spread.weight)
             if spread.system is not self.system:
                 yield share * (spread.system.frequency(z) - own)[None]
             for start in range(0, spread.factor.shape[1], batch):
-                columns = spread.factor[:, start : start + batch]
-                directions = np.zeros((columns.shape[1], size))
-                directions[:, spread.entries] = columns.T
+                directions = spread.directions(slice(start, start + batch))
                 yield share * spread.system.tangents(z, directions)
 
     def _impulses(self, count: int, columns: slice) -> Iterator[Array]:

@@ -78,7 +78,9 @@ class ModalAverage:
             )
             for _ in range(steps // 4):
                 chain.step()
-            chain.reach = np.clip(chain.prior.delays + [[-_SETTLED], [_SETTLED]], *chain.reach)
+            chain.reach = np.clip(
+                np.add.outer([-_SETTLED, _SETTLED], chain.prior.delays), *chain.reach
+            )
             draws.append([chain.step() for _ in range(steps - steps // 4)])
             ends.append((chain.modes, chain.prior))
         return cls(record, stride, draws, ends)

@@ -1,19 +1,89 @@
 """The best model of a record, with no orders asked."""
 
+from dataclasses import replace
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from regsysid._threads import single_threaded
 from regsysid.data.data import Data
-from regsysid.estimators.arx import arx
+from regsysid.data.record import Record, Scaling
+from regsysid.dynamics.balancing import with_noise
+from regsysid.dynamics.kalman import with_stable_predictor
+from regsysid.estimators.preparation import prepare
+from regsysid.models.building import linear_model
 from regsysid.models.linear import LinearModel
-from regsysid.models.model import Model
+from regsysid.models.model import Model, warned
+from regsysid.models.uncertainty import Spread
+from regsysid.selection.linear import account
+from regsysid.selection.linear.choice import choose
+from regsysid.selection.linear.combination import average, simplest
+from regsysid.selection.linear.findings import is_nonlinear, unmoved
+from regsysid.selection.linear.integrators import snapped, with_integrators
+from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
+from regsysid.selection.linear.members import Survey
 
 
+@overload
+def identify(
+    data: Data, nonlinear: Literal[False] = False, *, outliers: str = ...
+) -> LinearModel: ...
+@overload
+def identify(data: Data, nonlinear: bool, *, outliers: str = ...) -> Model: ...
+@single_threaded
 def identify(data: Data, nonlinear: bool = False, *, outliers: str = "auto") -> Model:
-    """Fit the best model of a record."""
+    """Fit the best model of a record, with no method, order or delay asked.
+
+    Models of several kinds are weighed by their errors on samples that they weren't fitted to. Their
+    average is cut to the lowest order that loses nothing, and its bands hold the uncertainty of the
+    choice too. ``model.report`` says what was tried and found.
+
+    Args:
+        data: The record.
+        nonlinear: Also try nonlinear models. The linear one is returned if none beats it.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
+    """
 
     def fit_linear(part: Data) -> LinearModel:
-        return arx(part, outliers=outliers)
+        return _linear(prepare(part, outliers=outliers))
 
     if not nonlinear:
-        return fit_linear(data)
+        return warned(fit_linear(data))
     from regsysid.selection.nonlinear import identify_nonlinear
 
-    return identify_nonlinear(data, fit_linear, outliers)
+    return warned(identify_nonlinear(data, fit_linear, outliers))
+
+
+def _linear(given: Record) -> LinearModel:
+    """Every step works in scaled units, and the last one alone returns to the user's."""
+    inputs, outputs = given.u.shape[1], given.y.shape[1]
+    record = replace(given, scaling=Scaling.none(inputs, outputs))
+    survey = Survey(record)
+    choice, in_plant = choose(survey), np.arange(inputs + outputs) < inputs
+    sources: list[Spread] = []
+    for member, weights in zip(choice.members, choice.weights, strict=True):
+        if weights.any():
+            model = member.model if survey.record is record else member.fit(record)
+            sources.append(replace(model.bands.spreads[0], weight=np.outer(weights, in_plant)))
+    if choice.kind == "integrating":
+        sources = [with_integrators(sources[0], len(survey.record))]
+
+    findings, silent = {"feedback": survey.feedback}, np.zeros(outputs, bool)
+    rest: dict[str, Any]
+    if diverges(model.plant, record):
+        # Only the predictor can be run, so the noise model and operating point stay the fit's own.
+        sources = [replace(sources[0], weight=1.0)]
+        plant = simplest(model.innovations_form, sources, record)
+        system = with_stable_predictor(with_noise(plant, model.innovations_form))
+        rest = {"noise": model.noise_covariance, "offset": model.y0, "input_offset": model.u0}
+    else:
+        plant = snapped(simplest(average(sources), sources, record))
+        left = leftovers(plant, record)
+        colour, noise = noise_model(left.disturbance, record)
+        system = with_noise(plant, colour.realized, tolerance=2 / len(record) ** 0.5)
+        sources.append(replace(colour, weight=np.outer(np.ones(outputs), ~in_plant)))
+        rest = {"noise": noise, "offset": left.offset, "input_offset": left.input_offset}
+        findings["nonlinearity"] = is_nonlinear(plant, survey.record)
+        silent = unmoved(plant, left.disturbance, record)
+    report = account.report(given, choice, plant.order, findings, silent)
+    return linear_model(given, system, report, sources=sources, **rest)

@@ -214,7 +214,10 @@ class Chain:
         by_band = _log_logistic(angles[:, None] / bands).sum(axis=0)
         by_band -= len(angles) * np.log(bands * np.tanh(np.pi / 2 / bands))
         rate, band = np.argmax(
-            rng.gumbel(size=(2, len(_GRID))) + [by_rate, by_band] - (_GRID / 1.5) ** 2 / 2, axis=1
+            rng.gumbel(size=(2, len(_GRID)))
+            + np.array([by_rate, by_band])
+            - (_GRID / 1.5) ** 2 / 2,
+            axis=1,
         )
         self.prior = self.prior._replace(
             chances=np.clip(rng.beta(1 + counts, 1 + len(modes) // inputs - counts), 1e-3, 0.999),

@@ -1,41 +1,112 @@
-"""What a plant leaves unexplained in a record: its operating point, and the noise."""
+"""What a plant leaves unexplained in a record: its start, its operating point and the noise."""
 
-import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from regsysid._types import Array
+from regsysid._types import Array, Complex
 from regsysid.data.record import Record
+from regsysid.dynamics.balancing import Balanced
 from regsysid.dynamics.features import static_gain
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.models.uncertainty import Spread
+from regsysid.regression.arx import fit_arx
 from regsysid.regression.lagged import with_ones
+from regsysid.regression.stability import stabilized
+
+_LONGEST_START = 5000
 
 
-def diverges(system: StateSpace, record: Record) -> bool:
-    """Whether a free run over the record would grow faster than a few integrators' does."""
-    return system.radius > 1 + 2 / len(record)
+class Leftovers(NamedTuple):
+    """y − offset = G (u − input_offset) + disturbance, after the transient of the start."""
+
+    offset: Array
+    input_offset: Array
+    disturbance: Array
 
 
-def disturbance(system: StateSpace, record: Record, predict: bool = False) -> Array:
+def diverges(plant: StateSpace, record: Record) -> bool:
+    """Whether a free run over the record grows faster than an integrator's."""
+    return plant.radius > 1 + 1 / len(record)
+
+
+def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     """The outputs less the free run; with ``predict``, less the prediction if that run diverges.
 
-    Each experiment starts in the steady state for its first input, if the plant settles in it.
+    Each experiment starts in the steady state for its first input, if the plant settles within it.
     """
     plant, errors = system.plant(), np.empty(record.y.shape)
     predict = predict and diverges(plant, record)
+    gain = static_gain(plant) if plant.radius < 1 - 0.1 / len(record) else None
     for rows in record.experiments:
         u, y = record.u[rows], record.y[rows]
-        if plant.radius < 1 - 0.1 / len(record):
-            u, y = u - u[0], y - static_gain(plant) @ u[0]
+        if gain is not None:
+            u, y = u - u[0], y - gain @ u[0]
         errors[rows] = y - (system.run(u, y) if predict else plant.run(u))[0]
     return errors
 
 
-def whitened(errors: Array, record: Record) -> Array:
-    """Each column's innovations, by least squares on its own past."""
-    order, result = min(int(math.sqrt(len(errors)) / 2), 20), np.zeros_like(errors)
+def without_start(errors: Array, record: Record, poles: Complex, delay: int) -> Array:
+    """The errors less the transients that an unknown first state leaves, by ridge regression.
+
+    Those with a time constant beyond a fifth of the experiment stay, unless they oscillate: they
+    can't be told from a wrong gain.
+    """
+    errors, poles = errors.copy(), poles[(poles.imag >= 0) & (abs(poles) > 1e-3)]
+    for rows in record.experiments:
+        first = errors[rows][: _LONGEST_START + delay]
+        early, run = np.split(first, [min(delay, len(first) // 2)])
+        quick = poles[abs(1 - poles) * len(run) > 5][: len(run) // 10]
+        modes = np.vander(quick / np.maximum(abs(quick), 1), len(run), increasing=True).T
+        columns = np.hstack([modes.real, modes.imag[:, quick.imag > 0]])
+        left, values, right = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
+        along, about = left.T @ run, run - run.mean(axis=0)
+        noise = np.mean((about - left @ along) ** 2, axis=0) * len(run) ** 0.5
+        ridge = noise / (np.max(about**2, axis=0) + 1e-300) + 1e-20
+        run -= columns @ (right.T @ (along * values[:, None] / (values[:, None] ** 2 + ridge)))
+        early[:] = run.mean(axis=0)
+    return errors
+
+
+def centred(x: Array, record: Record) -> Array:
+    """About the mean of each experiment."""
+    means = np.add.reduceat(x, record.bounds[:-1]).T / np.diff(record.bounds)
+    return x - np.repeat(means.T, np.diff(record.bounds), axis=0)
+
+
+def leftovers(plant: StateSpace, record: Record) -> Leftovers:
+    """The operating point at which the free run is best. An integrator's has inputs that hold it."""
+    errors, inputs = misses(plant, record), record.u.shape[1]
+    balance, integrators = np.zeros(inputs), Balanced(plant).kept
+    if integrators.order:
+        units = (replace(record, u=0 * record.u + unit, y=0 * errors) for unit in np.eye(inputs))
+        ramps = centred(np.stack([misses(integrators, unit) for unit in units], axis=2), record)
+        balance = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
+        errors = misses(plant, replace(record, u=record.u - balance))
+    errors = without_start(errors, record, plant.poles, int(plant.lags.max()))
+    offset = np.average(errors, axis=0, weights=record.weight)
+    return Leftovers(offset, balance, centred(errors, record))
+
+
+def noise_model(disturbance: Array, record: Record) -> tuple[Spread, Array]:
+    """H, as a regularized autoregression, and the covariance of its innovations."""
+    outputs, sizes = disturbance.shape[1], np.maximum(disturbance.std(axis=0), 1e-150)
+    order = max(min(30, 60 // outputs, int(np.diff(record.bounds).max()) // 5), 1)
+    fit = fit_arx(replace(record, y=disturbance / sizes), order, 0, 0, "TC")
+    fit = stabilized(fit, np.inf) or fit
+    system = fit.system.rescaled(np.ones(record.u.shape[1]), sizes)
+    scales = system.with_vector(np.ones_like(system.vector)).rescaled(1 + 0 * record.u[0], sizes)
+    factor = fit.factor * scales.vector[fit.entries, None]
+    return Spread(system, fit.entries, factor), fit.noise * np.outer(sizes, sizes)
+
+
+def whitened(errors: Array, record: Record, known: Array | None = None) -> Array:
+    """Each column's residuals, after least squares on its own past and on ``known`` columns."""
+    order, result = min(int(len(errors) ** 0.5 / 2), 20), np.zeros_like(errors)
     rows = np.concatenate([np.arange(e.start + order, e.stop) for e in record.experiments])
+    others = np.empty((len(rows), 0)) if known is None else known[rows]
     for i, column in enumerate(errors.T):
-        past = with_ones(column[rows[:, None] - np.arange(1, order + 1)])
+        past = with_ones(np.hstack([column[rows[:, None] - np.arange(1, order + 1)], others]))
         result[rows, i] = column[rows] - past @ np.linalg.lstsq(past, column[rows], rcond=1e-12)[0]
     return result

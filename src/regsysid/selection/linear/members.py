@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from regsysid._errors import EstimationError
+from regsysid._progress import track
 from regsysid._types import Complex, Ints
 from regsysid.data.record import Record
 from regsysid.estimators.arx import arx_model, made_sound
@@ -27,6 +28,7 @@ from regsysid.search.feedback import has_feedback
 from regsysid.search.ladder import Ladder, bic, refit
 from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.subspace import subspace
+from regsysid.selection.linear.leftovers import diverges
 
 MODAL = "modal average"
 _ROWS = 1000
@@ -34,6 +36,8 @@ _ROWS = 1000
 _SEARCHED = 8000
 """Orders and weights are chosen on at most so many of those rows."""
 _SMOOTH = 0.05
+_MARGIN = {False: 30.0, True: 4.0}
+"""The gain in BIC that shows a plant to be unstable, without and with feedback."""
 _COEFFICIENTS = 120
 """In each equation of a regularized model with several channels."""
 
@@ -64,18 +68,20 @@ class Survey:
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
 
-    def makers(self) -> list[Callable[[], Member | None]]:
-        """Each returns a candidate, or None where its kind doesn't suit the record."""
-        kinds = [
+    def members(self) -> Iterator[Member]:
+        """One candidate of each kind that suits the record, and for which it is long enough."""
+        kinds: list[Callable[[], Member | None]] = [
             lambda: self._polynomial("BJ"),
             lambda: self._polynomial("ARMAX"),
-            lambda: self._regression(None, None),
-            lambda: self._regression(None, "TC"),
-            lambda: None if self.feedback else self._regression(0, "TC"),
+            lambda: self._regression(None),
+            lambda: self._regression("TC"),
             self._state_space,
             self._modal,
         ]
-        return [suppress_failure(kind) for kind in kinds]
+        for make in track(kinds, "Fitting models"):
+            with suppress(EstimationError):
+                if member := make():
+                    yield member
 
     def _climbed(self, structure: str, record: Record, delays: Ints) -> list[PolynomialFit]:
         earliest = min(int(self.feedback), delays.min())
@@ -94,8 +100,11 @@ class Survey:
     def is_unstable(self) -> bool:
         """Whether an unstable model predicts an output far better than the best stable one."""
         with suppress(EstimationError):
-            pairs = zip(self._armax, self._box_jenkins, strict=True)
-            return any(not one.is_stable and bic(one) + 30 < bic(other) for one, other in pairs)
+            pairs, margin = zip(self._armax, self._box_jenkins, strict=True), _MARGIN[self.feedback]
+            return any(
+                diverges(one.system.plant(), self.record) and bic(one) + margin < bic(other)
+                for one, other in pairs
+            )
         return False
 
     def _polynomial(self, structure: str) -> Member:
@@ -110,12 +119,11 @@ class Survey:
 
         return Member(fit(self.record), fit)
 
-    def _regression(self, na: int | None, prior: str | None) -> Member:
-        record, nb = self.record, None
-        signals = record.u.shape[1] + record.y.shape[1] * (na is None)
-        if prior and signals > 2 - (na == 0):
-            nb = max(min(_COEFFICIENTS // signals, int(np.diff(record.bounds).max()) // 4), 2)
-        found = choose(Fitter(record, prior), nb if na is None else na, nb, self.delays).fit
+    def _regression(self, prior: str | None) -> Member:
+        record, lags = self.record, None
+        if prior and (signals := record.u.shape[1] + record.y.shape[1]) > 2:
+            lags = max(min(_COEFFICIENTS // signals, int(np.diff(record.bounds).max()) // 4), 2)
+        found = choose(Fitter(record, prior), lags, lags, self.delays).fit
         shape = found.structure
 
         def model(record: Record, fit: ArxFit) -> LinearModel:
@@ -153,7 +161,7 @@ class Survey:
 
     def _modal(self) -> Member | None:
         stride, record = self.stride, self.record
-        if not steps_for(record, stride) or self.is_unstable:
+        if not steps_for(record, stride):
             return None
         coarse = record.coarse(stride)
         delays = self.delays if stride == 1 else find_delays(coarse)
@@ -165,17 +173,6 @@ class Survey:
         direct = not (self.feedback and self.delays.all())
         average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
         return Member(_modal_model(average), lambda part: _modal_model(average.refitted(part)))
-
-
-def suppress_failure(make: Callable[[], Member | None]) -> Callable[[], Member | None]:
-    """A kind of model for which the record is too short is left out."""
-
-    def attempt() -> Member | None:
-        with suppress(EstimationError):
-            return make()
-        return None
-
-    return attempt
 
 
 def _modal_model(average: ModalAverage) -> LinearModel:

@@ -6,81 +6,84 @@ from itertools import pairwise
 import numpy as np
 
 from regsysid._errors import EstimationError
-from regsysid._types import Array
+from regsysid._types import Array, Complex, Mask
 from regsysid.data.record import Record
-from regsysid.selection.linear.leftovers import disturbance, whitened
+from regsysid.models.linear import LinearModel
+from regsysid.prediction_error.runs import correlation_time
+from regsysid.selection.linear.leftovers import centred, misses, whitened, without_start
 from regsysid.selection.linear.members import Member
 
 _FOLDS = 3
 _BLOCKS = 24
-_RESAMPLES = 32
+_RESAMPLES = 64
+_HANDICAP, _MOST_HANDICAP = 80, 0.3
+"""In squared errors, and at most as a share of their sum."""
+_LEAST_SHARE = 0.05
+_HOPELESS = 1e3
 
 
 def folds(record: Record) -> list[tuple[int, int]]:
     """The stretches to hold back: those without which every input still moves."""
     moves = np.cumsum(np.abs(np.diff(record.u, axis=0, prepend=record.u[:1])), axis=0)
     edges = pairwise(np.linspace(0, len(record), _FOLDS + 1).astype(int).tolist())
-    return [
-        (a, b) for a, b in edges if (moves[b - 1] - moves[max(a - 2, 0)] < 0.9 * moves[-1]).all()
-    ]
+    shares = {
+        (a, b): (moves[b - 1] - moves[max(a - 2, 0)]) / (moves[-1] + 1e-300) for a, b in edges
+    }
+    return [stretch for stretch, share in shares.items() if share.max() < 0.9]
 
 
-def held_back_errors(member: Member, record: Record, one_step: bool) -> Array:
+def held_back_errors(member: Member, record: Record, poles: Complex, one_step: bool) -> Array:
     """Each row's error in free run, or one step ahead, by a fit that didn't see it if one can be.
 
-    Levels, ramps and the transients of the start are taken out. They say nothing of the dynamics.
+    The level, and the transients that the ``poles`` leave, are taken out: they are not the plant's.
     """
-    errors = _errors(member, member.model.innovations_form, record, one_step)
-    for start, stop in folds(record):
-        errors[start:stop] = 1e3
+
+    def errors_of(model: LinearModel) -> Array:
+        with np.errstate(all="ignore"):
+            errors = misses(model.innovations_form, record, one_step)
+        errors = np.nan_to_num(errors, nan=_HOPELESS).clip(-_HOPELESS, _HOPELESS)
+        errors = centred(without_start(errors, record, poles, int(model.plant.lags.max())), record)
+        return whitened(errors, record) if one_step else errors
+
+    stretches = folds(record)
+    errors = errors_of(member.model) if len(stretches) < _FOLDS else np.empty(record.y.shape)
+    for start, stop in stretches:
+        errors[start:stop] = _HOPELESS
         with suppress(EstimationError):
-            system = member.fit(record.without(start, stop)).innovations_form
-            errors[start:stop] = _errors(member, system, record, one_step)[start:stop]
+            errors[start:stop] = errors_of(member.fit(record.without(start, stop)))[start:stop]
     return errors * record.weight
 
 
-def _errors(member, system, record: Record, one_step: bool) -> Array:
-    with np.errstate(all="ignore"):
-        errors = np.nan_to_num(disturbance(system, record, one_step), nan=1e3).clip(-1e3, 1e3)
-    for rows in record.experiments:
-        time = np.arange(rows.stop - rows.start)[:, None]
-        scales = np.geomspace(1, max(len(time) / 12, 1), 1 + int(np.log(len(time)) / 1.5))
-        known = np.hstack([time**0, time / len(time), np.exp(-time / scales)])
-        errors[rows] -= known @ np.linalg.lstsq(known, errors[rows], rcond=1e-10)[0]
-    return whitened(errors, record) if one_step else errors
-
-
-def shares(errors: Array, handicaps: Array) -> Array:
+def shares(errors: Array, favoured: Mask) -> Array:
     """The mixture of (members, rows) errors that is least, averaged over resampled blocks of rows.
 
-    A member's handicap is what its share must gain, in variances of the error.
+    Held-back errors are a noisy guide, the more so if they are correlated. So a member that isn't
+    ``favoured`` has a handicap.
     """
-    blocks = np.array_split(errors, min(_BLOCKS, errors.shape[1]), axis=1)
+    count = errors.shape[1]
+    blocks = np.array_split(errors, min(_BLOCKS, count), axis=1)
     products = np.array([block @ block.T for block in blocks])
-    least = max(
-        np.trace(products.transpose(1, 0, 2), axis1=0, axis2=2).sum() * 0
-        + products.sum(axis=0).diagonal().min(),
-        1e-300,
-    )
-    costs = np.add.outer(handicaps, handicaps) / 2 / errors.shape[1]
-    weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(blocks)))
-    return np.mean([_least(np.tensordot(w, products, 1) / least, costs) for w in weights], axis=0)
+    totals = products.sum(axis=0).diagonal()
+    draws = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(blocks)))
+    lasting = correlation_time(errors[totals.argmin(), :, None])
+    costs = min(_HANDICAP * lasting / count, _MOST_HANDICAP) / 2 * ~favoured
+    matrices = np.tensordot(draws, products, 1) / max(totals.min(), 1e-300) + costs + costs[:, None]
+    weights = _least(matrices).mean(axis=0)
+    weights *= weights >= _LEAST_SHARE
+    return weights / weights.sum()
 
 
-def _least(products: Array, costs: Array) -> Array:
-    """The w ≥ 0 with sum 1 that minimizes wᵀ(products + costs)w, by pairwise exchanges."""
-    matrix = products + costs
-    w = np.eye(len(matrix))[np.argmin(matrix.diagonal())]
+def _least(matrices: Array) -> Array:
+    """For each matrix M, the w ≥ 0 with sum 1 that minimizes wᵀMw, by exchanges between pairs."""
+    each = np.arange(len(matrices))
+    w = np.eye(matrices.shape[1])[matrices.diagonal(axis1=1, axis2=2).argmin(axis=1)]
     for _ in range(20):
-        slope = matrix @ w
-        to, source = np.argmin(slope), np.argmax(np.where(w > 0, slope, -np.inf))
-        gain = slope[source] - slope[to]
-        if gain < 1e-5:
-            break
-        step = min(
-            gain / max(matrix[to, to] + matrix[source, source] - 2 * matrix[to, source], 1e-12),
-            w[source],
+        slope = np.einsum("rij,rj->ri", matrices, w)
+        to, of = slope.argmin(axis=1), np.where(w > 0, slope, -np.inf).argmax(axis=1)
+        curve = matrices[each, to, to] + matrices[each, of, of] - 2 * matrices[each, to, of]
+        step = np.minimum(
+            (slope[each, of] - slope[each, to]) / np.maximum(curve, 1e-12), w[each, of]
         )
-        w[to] += step
-        w[source] -= step
+        w[each, to] += step
+        w[each, of] -= step
     return w
