@@ -22,12 +22,13 @@ _MOST_LINES = 4096
 
 
 class Estimate(NamedTuple):
-    """G at one frequency, E|Ĝ − G|², the coherence and the noise's spectrum, one row an output."""
+    """At one frequency: G and E|Ĝ − G|², one row an output; the coherence; and two spectra."""
 
     value: Complex
     variance: Array
     coherence: Array
     noise: Array
+    inputs: Array
 
 
 class LocalPolynomials:
@@ -76,10 +77,11 @@ class LocalPolynomials:
         inverse = np.linalg.inv(triangle[:count, :count])[: self._inputs]
         left = np.sum(np.abs(triangle[count:, count:]) ** 2, axis=0) + 1e-30
         noise = left / max(len(rows) - count, 1)
-        power = np.sum(np.abs(rows[:, count:]) ** 2, axis=0) / len(rows) + 1e-30
+        power = np.mean(np.abs(rows) ** 2, axis=0) + 1e-30
         variance = np.outer(noise, np.sum(np.abs(inverse) ** 2, axis=1))
         value = (inverse @ triangle[:count, count:]).T
-        return Estimate(value, variance, np.clip(1 - noise / power, 0, 1), noise)
+        coherence = np.clip(1 - noise / power[count:], 0, 1)
+        return Estimate(value, variance, coherence, noise, power[: self._inputs])
 
     def _equations(self, length: int, frequency: float, width: float) -> Complex:
         """[U, δU, δ²U, Y] over a band, in a basis that is free of each experiment's T."""

@@ -111,10 +111,10 @@ class StateSpaceSearch:
 
     def _supported(self, fit: Fit, steps: int) -> Fit:
         if fit.system.radius >= 1:
-            stable = self.refined(fit.system, steps, 1.0)
+            stable = self.refined(fit.system, min(steps, _FEW_ITERATIONS), 1.0)
             if self._is_unstable(fit, stable):
                 return fit
-            fit = stable
+            fit = self._continued(stable, steps)
         edge = math.exp(-_SETTLING / len(self.record))
         if fit.system.radius < edge or fit.variance < SETTLED:
             return fit
