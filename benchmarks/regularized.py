@@ -45,20 +45,21 @@ def ms(seconds):
 def impulseest():
     from impulseest import impulseest as peer
 
-    def row(samples, n, systems):
+    def row(samples, n, order, systems):
         found = []
         for seed in range(systems):
-            u, y, truth = signals(samples, seed)
+            u, y, truth = signals(samples, seed, order=order)
             model, own = timed(ours(rs.fir, u, y, nb=n, nk=0), 0.05)
             response, other = timed(partial(peer, u, y, n, "TC"), repeats=1)
             fits = [fit_percent(truth[:n], g) for g in (model.b, np.ravel(response))]
             found.append([own, other, *fits])
         own, other, *fits = np.mean(found, axis=0)
-        sizes = f"{samples:,}", n, systems
+        sizes = f"{samples:,}", n, order, systems
         return *sizes, ms(own), ms(other), f"{other / own:,.0f}×", *(f"{f:.2f}" for f in fits)
 
-    header = "Samples", "n", "Systems", "Ours, ms", "Peer, ms", "Ratio", "Our fit", "Peer's fit"
-    print_table(header, (row(*size) for size in [(210, 60, 20), (1000, 100, 10), (10**5, 100, 2)]))
+    header = "Samples", "n", "Order", "Systems", "Ours, ms", "Peer, ms", "Ratio", "Fit", "Its fit"
+    sizes = [(210, 60, 2, 20), (210, 60, 30, 20), (1000, 100, 30, 10), (10**5, 100, 30, 2)]
+    print_table(header, (row(*size) for size in sizes))
 
 
 def least_squares():

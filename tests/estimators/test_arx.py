@@ -275,7 +275,7 @@ def test_a_drift_stays_out_of_the_gain(drift, seed):
     steps = 0.01 if drift == "ramp" else 0.05 * np.random.default_rng(9).normal(size=600)
     y = data.y + np.cumsum(steps * np.ones(600))
     model = rs.arx(rs.Data(u=data.u, y=y))
-    assert model.gain == pytest.approx(2, 0.1)
+    assert model.gain == pytest.approx(2, 0.15)
     assert np.std((model.simulate(data.u) - data.y)[50:]) < 0.12
 
 

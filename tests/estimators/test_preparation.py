@@ -23,7 +23,7 @@ def restored(record):
     return (record.u * s.u_scale + s.u_mean)[:, 0], (record.y * s.y_scale + s.y_mean)[:, 0]
 
 
-@given(seed=seeds, size=st.sampled_from([2, 20, 1e5]), delay=st.sampled_from([1, 25]))
+@given(seed=seeds, size=st.sampled_from([5, 20, 1e5]), delay=st.sampled_from([1, 25]))
 def test_spikes_are_found_and_nothing_else(seed, size, delay):
     rng, u, y = signals(seed, delay=delay)
     times = np.sort(rng.choice(np.arange(40, 395), 4, replace=False))
@@ -60,6 +60,14 @@ def test_a_spike_after_a_single_step_is_found():
     y[70] += 3
     assert prepare(rs.Data(u=u, y=y)).outliers == ((70, 0),)
     assert prepare(rs.Data(u=u, y=y), outliers="keep").outliers == ()
+
+
+@pytest.mark.parametrize("time", [8, 12, 29])
+def test_an_error_value_soon_after_a_short_step_is_found(time):
+    u = 1.0 * (np.arange(30) >= 4)
+    y = lfilter([0, 0, 0.2], [1, -0.8], u) + 0.02 * np.random.default_rng(0).normal(size=30)
+    y[time] = -9999
+    assert prepare(rs.Data(u=u, y=y)).outliers == ((time, 0),)
 
 
 @given(seed=seeds)

@@ -126,6 +126,5 @@ def _about(sums: Array, means: Array, rows: float) -> Moments:
     """From the sums of [Φ y 1], the moments of Φ and y less the given means."""
     shift = np.outer(means, sums[-1, :-1] - 0.5 * sums[-1, -1] * means)
     centred = sums[:-1, :-1] - shift - shift.T
-    return Moments(
-        centred[:-1, :-1], centred[-1, :-1], max(float(centred[-1, -1]), 0.0), float(rows)
-    )
+    energy = max(centred[-1, -1], 1e-15 * sums[-2, -2])
+    return Moments(centred[:-1, :-1], centred[-1, :-1], float(energy), float(rows))

@@ -27,7 +27,7 @@ class Moments:
 
     def __sub__(self, other: "Moments") -> "Moments":
         sums = self.gram - other.gram, self.moment - other.moment, self.energy - other.energy
-        return Moments(*sums, self.rows - other.rows)
+        return Moments(*sums[:2], abs(sums[2]) + 1e-14 * self.energy, self.rows - other.rows)
 
     def loss(self, theta: Array) -> float:
         """‖y − Φθ‖²."""

@@ -102,7 +102,7 @@ def _null_vectors(a: Array, pole: complex) -> tuple[Complex, Complex]:
 def _value_of(polynomial: Array, left: Complex, z: complex) -> Complex:
     """The matrix that takes a polynomial's entries to leftᵀ·P(z)."""
     _, columns, lags = polynomial.shape
-    return np.kron(left, np.kron(np.eye(columns), z ** -np.arange(lags)))
+    return np.kron(left, np.kron(np.eye(columns), z ** -np.arange(lags))).astype(complex)
 
 
 def _radius_slope(a: Array, pole: complex) -> Array:

@@ -119,7 +119,7 @@ def likely_starts(sums: LagSums) -> list[Start]:
 
 def _is_still(x: Array) -> bool:
     moves = np.abs(x[1:] - x[:-1]) > _STILL * (x.max() - x.min()) / 2
-    return not moves[:2].any() or np.count_nonzero(moves) <= 2
+    return not moves[:2].any() or int(moves.sum()) <= 2
 
 
 def _past(sums: LagSums, signal: int) -> _Past:

@@ -54,6 +54,9 @@ def minimize(
     """
     points = [np.minimum(np.maximum(start, bounds[0]), bounds[1]) for start in starts]
     scores = [score(point) for point in points]
+    # Rounding can spoil a loose prior's score, and the lowest bounds give the tightest prior.
+    if not any(map(math.isfinite, scores)) and np.isfinite(bounds[0]).all():
+        points, scores = [bounds[0]], [score(bounds[0])]
     ranked = sorted((value, k) for k, value in enumerate(scores) if math.isfinite(value))
     if not ranked:
         raise EstimationError(

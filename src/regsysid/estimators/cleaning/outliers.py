@@ -37,7 +37,7 @@ def gross_samples(signals: Array) -> Mask:
     """Of [y, *u]: the outputs far outside the record's range, and far from their neighbours.
 
     A record that is mostly at rest has no range to speak of. So the samples that follow a rare
-    move of an input are spared.
+    move of an input are spared, unless one stands alone as no response to a step does.
     """
     y = signals[0]
     low, high = np.quantile(y, [0.1, 0.9])
@@ -47,7 +47,11 @@ def gross_samples(signals: Array) -> Mask:
     for moved in map(moves, signals[1:]):
         if 0 < len(moved) < 0.05 * len(y):
             since = times - moved[np.maximum(np.searchsorted(moved, times, "right") - 1, 0)]
-            times = times[(since < 0) | (since > 100)]
+            near = _around(y, times, 3)
+            sizes = np.abs(near - np.median(near, axis=1, keepdims=True))
+            alone = (sizes[:, [2, 4]].max(axis=1) < 0.03 * sizes[:, 3]) & (since > 1)
+            alone &= (np.bincount(since.clip(0))[since.clip(0)] == 1) & (np.diff(moved) > 1).all()
+            times = times[(since < 0) | (since > 100) | alone]
     gross = np.zeros(len(y), bool)
     gross[times] = True
     return gross
