@@ -33,12 +33,12 @@ def estimate(
     method: str,
     data: Data,
     orders: Mapping[str, Any],
-    prior: Any,
-    tuning: str,
-    criterion: str,
-    focus: Any,
-    offset: bool,
-    outliers: str,
+    prior: Any = None,
+    tuning: str = "evidence",
+    criterion: str = "bic",
+    focus: Any = None,
+    offset: bool = True,
+    outliers: str = "auto",
 ) -> LinearModel:
     """Fit the polynomial structure with these orders; the others are zero."""
     from regsysid.search.polynomial_search import Fitter  # It loads Numba.

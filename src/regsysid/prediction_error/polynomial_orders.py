@@ -63,8 +63,12 @@ class Orders:
     @property
     def plant_places(self) -> Ints:
         """Where θ holds the coefficients of A, B and F."""
-        noise = slice(self.places["c"][0].start, self.places["d"][0].stop)
-        return np.delete(np.arange(self.count), noise)
+        return np.delete(np.arange(self.count), self.noise_places)
+
+    @property
+    def noise_places(self) -> slice:
+        """Where θ holds those of C and D."""
+        return slice(self.places["c"][0].start, self.places["d"][0].stop)
 
     @property
     def skip(self) -> int:

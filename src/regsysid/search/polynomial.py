@@ -30,6 +30,8 @@ _WINDOW = 15_000
 """The thorough search of a much longer record runs on this many of its samples."""
 _FEW_MISSING = 0.03
 """Under this share of missing outputs, only the last steps are on the exact likelihood."""
+_CLEAN = 1e-5
+"""A variance of the errors under which the record may have no noise."""
 _SWAPS = 3
 _SWAP_ROUNDS = 3
 _SHARP, _SHARP_PLANT, _SHARP_SHARED = 0.035, 0.06, 0.15
@@ -150,6 +152,9 @@ class _Race:
             if self.best and (not thorough or self._is_beyond_doubt(self.best)):
                 return False
         self._move_roots()
+        for _ in range(_SWAP_ROUNDS):
+            if self.winner().loss / self.errors.rows < _CLEAN:
+                self._enter([self.starts.noise_free(self.winner().theta)])
         return True
 
     def _move_roots(self) -> None:

@@ -76,6 +76,12 @@ class Starts:
             theta = min(self._completed(theta, at, roots), key=lambda probe: probe[0])[1]
         return theta
 
+    def noise_free(self, theta: Array) -> Array:
+        """A start that is exact if there is no noise, where Gauss–Newton steps may only crawl."""
+        theta = theta.copy()
+        theta[self.orders.noise_places] = 0.0
+        return self._iterated(theta, with_noise=False)
+
     def swaps(self, theta: Array, at: slice, count: int) -> list[Array]:
         """The most promising ways to move one real root of a denominator, or two roots, elsewhere.
 
@@ -115,13 +121,14 @@ class Starts:
         gain, theta = self._step(self.errors.linearize(theta), theta, self.linear)
         return loss - gain, theta
 
-    def _iterated(self, theta: Array) -> Array:
+    def _iterated(self, theta: Array, with_noise: bool = True) -> Array:
         """The end of a few Steiglitz–McBride steps, which ignore most local minima.
 
         D joins in once there is a plant whose errors it can describe.
         """
         places = self.orders.places
-        free, later = self._all_but(*places["c"], *places["d"]), self._all_but(*places["c"])
+        free = self._all_but(*places["c"], *places["d"])
+        later = self._all_but(*places["c"]) if with_noise else free
         for _ in range(_STEIGLITZ_STEPS):
             if not math.isfinite(self.errors.loss(theta)):
                 break
@@ -133,7 +140,7 @@ class Starts:
     def _step(self, normal: NormalEquations, theta: Array, free: Ints) -> tuple[float, Array]:
         gram, moment, _ = self.penalty.added_to(normal, theta) if self.penalty else normal
         gram, moment = gram.take(free, 0).take(free, 1), moment[free]
-        gram.flat[:: len(free) + 1] = gram.diagonal() * (1 + 1e-12) + 1e-100
+        gram.flat[:: len(free) + 1] = gram.diagonal() * (1 + 2e-15) + 1e-100
         _, step, failed = dposv(gram, moment)
         theta = theta.copy()
         if failed:

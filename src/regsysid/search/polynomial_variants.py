@@ -21,8 +21,7 @@ _REACH = {False: 15.0, True: 1.0}
 
 def without_noise(fit: PolynomialFit) -> PolynomialFit:
     """An exact fit with C = D = 1, as they would otherwise describe rounding errors."""
-    errors, solution, places = fit.errors, fit.solution, fit.orders.places
-    noise = slice(places["c"][0].start, places["d"][0].stop)
+    errors, solution, noise = fit.errors, fit.solution, fit.orders.noise_places
     if fit.variance > EXACT_VARIANCE or noise.start == noise.stop:
         return fit
     high = np.full(errors.size, np.inf)
