@@ -237,3 +237,22 @@ def test_a_saved_model_runs_as_before(kernel, tmp_path):
     loaded = rs.load(tmp_path / "model.json")
     assert loaded.kernel == model.kernel
     assert_array_equal(*(m.simulate(TEST.u[:30], return_std=True) for m in (loaded, model)))
+
+
+def test_a_weak_nonlinearity_in_a_quiet_record_is_found():
+    u = lfilter([0.06], [1, -1.8, 0.82], np.random.default_rng(0).normal(size=900))
+    y = np.zeros(900)
+    for t in range(2, 900):
+        y[t] = 1.92 * y[t - 1] - 0.94 * y[t - 2] - 0.02 * y[t - 1] ** 3 + 0.04 * u[t - 1]
+    train = rs.Data(u[:700], y[:700] + 0.005 * np.random.default_rng(1).normal(size=700))
+    model = rs.narx(train, 5, 5, 1, kernel="linear + fading gaussian")
+    assert nmae(model, rs.Data(u[700:], y[700:])) < 0.1
+
+
+def test_a_long_record_with_a_wild_sample_keeps_its_lags():
+    data = record(wiener, 400)
+    y = data.y.copy()
+    y[200] += 1.2
+    model = rs.narx(rs.Data(data.u, y), 0, range(4, 6), 1)
+    assert model.report.outliers == ((200, 0),)
+    assert (model.report.orders["nb"], len(model.report.candidates)) == (5, 2)

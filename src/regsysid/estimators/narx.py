@@ -21,6 +21,7 @@ from regsysid.models.kernel import KernelModel, kernel_model
 from regsysid.models.model import warned
 from regsysid.regression.backcast import early_rows
 from regsysid.regression.engine import TUNINGS
+from regsysid.regression.gram import Noisy
 from regsysid.regression.hyperparameters import Space, values
 from regsysid.regression.kernel_fit import (
     EXACT_ROWS,
@@ -33,7 +34,7 @@ from regsysid.regression.kernel_fit import (
 )
 from regsysid.regression.kernels import Constant, Kernel, KernelSum, as_kernel
 from regsysid.regression.lagged import arx_lags, depth
-from regsysid.search.kernel_lags import Structure, choose_lags
+from regsysid.search.kernel_lags import choose_lags
 
 _WORTH_BACKCASTING = 0.04
 """The share of rows, lost to an unknown past, that is worth a second fit."""
@@ -77,17 +78,13 @@ def narx(
         seed: Picks the rows that a long record's kernel is tuned on.
     """
     options = {"kernel": kernel, "tuning": tuning, "rank": rank, "backcast": backcast, "seed": seed}
-    searched: list[Structure] = []
+    models: list[KernelModel] = []
 
     def fit(record: Record) -> KernelModel:
-        # A few samples more or less can't change the lags of a long record.
-        if searched and len(record) > EXACT_ROWS:
-            return fit_narx(record, structure=searched[0], **options)
-        model = fit_narx(record, na, nb, nk, **options)
-        orders, candidates = model.report.orders, model.report.candidates
-        lags = arx_lags(record.y.shape[1], record.u.shape[1], *orders.values())
-        searched.append(Structure(lags, orders, candidates))
-        return model
+        # A few samples more or less hardly change the model of a long record.
+        earlier = models.pop() if models and len(record) > EXACT_ROWS else None
+        models.append(fit_narx(record, na, nb, nk, earlier=earlier, **options))
+        return models[-1]
 
     return warned(cleaned(data, offset, outliers, fit)[1])
 
@@ -103,15 +100,23 @@ def fit_narx(
     rank: int | str | None = None,
     backcast: bool | None = None,
     seed: int = 0,
-    structure: Structure | None = None,
+    earlier: KernelModel | None = None,
 ) -> KernelModel:
-    """``narx`` on a prepared record, whose weights say which samples to leave out."""
+    """``narx`` on a prepared record, whose weights say which samples to leave out.
+
+    An ``earlier`` model with the same options gives the lags, and where the tuning starts.
+    """
     _check(record, tuning, rank, seed)
     prior = as_kernel(kernel) + Constant(1.0) if record.offset else as_kernel(kernel)
-    lags, orders, candidates = structure or choose_lags(record, na, nb, nk, prior, tuning, seed)
+    if earlier:
+        orders, candidates = earlier.report.orders, earlier.report.candidates
+        lags = arx_lags(record.y.shape[1], record.u.shape[1], *orders.values())
+    else:
+        lags, orders, candidates = choose_lags(record, na, nb, nk, prior, tuning, seed)
     outputs = range(record.y.shape[1])
     rows = [Rows.of(record, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
-    fits = [fit_kernel(prior, own, tuning, rank, seed) for own in rows]
+    starts = [_as_tuned(earlier, k) if earlier else None for k in outputs]
+    fits = [fit_kernel(prior, rows[k], tuning, rank, seed, starts[k]) for k in outputs]
     if Space(fits[0].tuned.given).stiffness.any() if backcast is None else backcast:
         fits = [_backcast(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]
     report = FitReport.of(
@@ -127,6 +132,12 @@ def fit_narx(
     )
     model = kernel_model(record, lags, [fit.expansion for fit in fits], _noise(rows, fits), report)
     return replace(model, report=replace(report, warnings=report.warnings + doubts(record, model)))
+
+
+def _as_tuned(model: KernelModel, output: int) -> Noisy:
+    expansion = model.system.expansions[output]
+    noise = model.noise_covariance[output, output] / model.scale[output] ** 2
+    return Noisy(expansion.basis.kernel, noise / expansion.scale)
 
 
 def _backcast(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> KernelFit:

@@ -21,7 +21,7 @@ _WILD = 7.0
 """Standard deviations past which a residual is wild."""
 _SMALL = 0.05
 """A residual below this share of the output's standard deviation does no harm."""
-_SUSPECTS = 2_000
+_SUSPECTS = 300
 """The largest residuals, which are judged with the model's uncertainty at their regressors."""
 
 _ROUNDS = 4

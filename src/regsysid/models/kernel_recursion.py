@@ -27,7 +27,7 @@ class Table(NamedTuple):
     Attributes:
         centres: (outputs, regressors, centres).
         coefficients: (outputs, centres).
-        affine: The slopes and the offset that the linear terms add up to, (outputs, regressors + 1).
+        affine: The slopes and offset that the linear terms add up to, (outputs, regressors + 1).
         owners: The output that each term adds to, (terms,).
         terms: How often each term takes each factor, (terms, factors).
         factors: (factors, 4): each one's output, its first row, the one after its last, and its
@@ -104,7 +104,7 @@ def _listed(output: int, factor: Factor) -> _Listed:
 
 @njit(fastmath=_FAST, inline="always")
 def _exp(exponent: float) -> float:
-    """exp for exponents up to 0, within 1e-14: a Taylor series at a 64th of it, squared six times."""
+    """exp for exponents up to 0, within 1e-14: a series at a 64th of it, squared six times."""
     small = max(exponent, LEAST_EXPONENT) / 2**_HALVINGS
     value = 0.0
     for coefficient in _SERIES:

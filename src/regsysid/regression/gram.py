@@ -18,6 +18,8 @@ Adjoint = Callable[[], Array]
 
 _KEPT = 10**7
 """Rows² × regressors up to which what a gradient needs is kept, and not made again in blocks."""
+_MANY, _QUIET = 100, 5e-4
+"""On so many rows, this noise is tried too: from a high one, a weak nonlinear term is dropped."""
 _BLOCK = 2**16
 """Entries of a kernel matrix that are made at a time."""
 
@@ -126,7 +128,7 @@ def tune_kernel(
     x: Array,
     y: Array,
     tuning: str = "evidence",
-    start: TunedKernel | None = None,
+    start: Noisy | TunedKernel | None = None,
     extra: Any = 0.0,
     iterations: int = 80,
 ) -> TunedKernel:
@@ -138,6 +140,9 @@ def tune_kernel(
     objective = Objective(kernel, x, y, tuning, extra)
     space = objective.space
     starts = space.grid()
+    if len(y) > _MANY:
+        quiet = np.column_stack([starts[:, :-1], np.full(len(starts), math.log(_QUIET))])
+        starts = np.vstack([starts, quiet])
     if start:
         known = values(space.at(space.centre)) | values(Noisy(start.kernel, start.noise))
         pairs = zip(space.hypers, space.names, strict=True)

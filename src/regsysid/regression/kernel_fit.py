@@ -19,7 +19,7 @@ from regsysid.data.signals import counted
 from regsysid.regression.backcast import EarlyRows
 from regsysid.regression.engine import FOLDS, Block, Tuned, tune
 from regsysid.regression.expansion import Basis, Expansion
-from regsysid.regression.gram import TunedKernel, tune_kernel
+from regsysid.regression.gram import Noisy, TunedKernel, tune_kernel
 from regsysid.regression.kernels import Kernel
 from regsysid.regression.lagged import Lags, full_rows, regressors
 from regsysid.regression.moments import Moments
@@ -114,12 +114,12 @@ def tune_variants(
 
 
 def fit_kernel(
-    kernel: Kernel, rows: Rows, tuning: str, rank: int | str | None, seed: int = 0
+    kernel: Kernel, rows: Rows, tuning: str, rank: int | str | None, seed: int, start: Noisy | None
 ) -> KernelFit:
     """Tune a kernel and find the posterior. ``rank`` is the most centres, "exact" or None."""
     exact = rank == "exact" or (rank is None and len(rows) <= EXACT_ROWS)
     count = len(rows) if exact else int(np.clip(len(rows) // 10, *_TUNING_ROWS))
-    tuned = tune_variants(kernel, rows, count, tuning, seed)
+    tuned = tune_variants(kernel, rows, count, tuning, seed, start=start)
     if exact:
         basis = Basis.spanning(tuned.kernel, rows.take()[0])
     else:

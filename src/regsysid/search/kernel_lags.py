@@ -41,8 +41,7 @@ def choose_lags(
     record: Record, na: Any, nb: Any, nk: Any, kernel: Kernel, tuning: str, seed: int
 ) -> Structure:
     """Walk over the orders that are None or a range. All are scored on the same samples."""
-    signals, inputs = record.signals, record.u.shape[1]
-    delays = find_delays(record).min(axis=0).tolist() if nk is None and inputs else [1] * inputs
+    signals = record.signals
     choices = {
         **_choices("na", na, signals.outputs, _LADDER[:-2]),
         **_choices("nb", nb, signals.inputs, _LADDER[1:]),
@@ -51,6 +50,7 @@ def choose_lags(
     start = {"na": 1 if len(record) < _SEARCH_ROWS else 3}
     if nk is None:
         del choices["nk"]
+        delays = find_delays(record).min(axis=0).tolist()
         for name, delay in zip(_names("nk", signals.inputs), delays, strict=True):
             choices[name] = tuple(sorted({0, 1, max(delay - 1, 0), delay, delay + 1}))
             start[name] = delay
@@ -59,8 +59,11 @@ def choose_lags(
         return _checked(least)
 
     deepest = depth(_structure(record, {name: c[-1] for name, c in choices.items()}).lags)
-    skip = max(depth(least.lags), min(deepest, int(np.median(np.diff(record.bounds))) // 3))
-    start["nb"] = min(8, skip + 1 - max(delays))
+    length = int(np.median(np.diff(record.bounds)))
+    delay = max(start.get(name, c[0]) for name, c in choices.items() if name[:2] == "nk")
+    affordable = max(length // 3, delay + (length - delay) // 5)
+    skip = max(depth(least.lags), min(deepest, affordable))
+    start["nb"] = min(8, skip + 1 - delay)
     if nb is None:
         choices["nb"] = tuple(sorted({min(size, max(skip, 1)) for size in choices["nb"]}))
     outputs = range(len(signals.outputs))
