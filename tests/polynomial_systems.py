@@ -1,12 +1,14 @@
 """Random polynomial systems, their records, and a plain prediction-error search to compare with."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
 import regsysid as rs
+from regsysid.prediction_error.filters import is_stable
 
 KINDS = ("oe", "armax", "bj")
 ONE = np.ones(1)
@@ -46,10 +48,10 @@ class System:
         return np.concatenate([self.a[1:], *b, self.c[1:], self.d[1:], *(f[1:] for f in self.f)])
 
     def at(self, theta):
-        rest = iter(theta)
+        rest = iter(theta.tolist())
 
         def taken(p, fixed=1):
-            return np.r_[p[:fixed], [next(rest) for _ in p[fixed:]]]
+            return np.array([*p[:fixed], *islice(rest, len(p) - fixed)])
 
         a, b = taken(self.a), [taken(b, np.flatnonzero(b)[0]) for b in self.b]
         c, d = taken(self.c), taken(self.d)
@@ -77,8 +79,8 @@ class System:
 
         def errors(theta):
             system = self.at(theta)
-            roots = np.concatenate([np.roots(p) for p in (system.c, *system.f)])
-            return system.errors(data) if (abs(roots) < 1).all() else np.full(len(data), 1e9)
+            stable = all(map(is_stable, (system.c, *system.f)))
+            return system.errors(data) if stable else np.full(len(data), 1e9)
 
         return self.at(least_squares(errors, self.theta, x_scale="jac", ftol=1e-7).x)
 

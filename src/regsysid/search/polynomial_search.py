@@ -38,6 +38,7 @@ _DELAY_REACH = 6
 """How far past the first estimate of a delay the search may go."""
 _ROUGH: dict[str, Any] = {"thorough": False, "iterations": 20, "tolerance": 0.05}
 """How candidates are fitted."""
+_BEATEN, _CLEAN = 1.05, 1e-9
 _STARTING_RIDGE = 30.0
 """In noise variances. It keeps a start from fitting noise until a prior is tuned."""
 
@@ -71,12 +72,6 @@ class Fitter:
         choices, start = _choices(record, given)
         searching = any(len(values) > 1 for values in choices.values())
         inputs = record.u.shape[1]
-        first = _orders({name: max(start[name], c[0]) for name, c in choices.items()}, inputs)
-        if "nf" in given and _needs_unstable_poles(record, self._pilot(record, first)):
-            raise EstimationError(
-                "The record is of an unstable plant in closed loop, which B/F can't predict. Use "
-                "rs.armax, whose noise shares the plant's poles, or rs.state_space."
-            )
         chosen = search_orders(
             record,
             choices,
@@ -88,10 +83,13 @@ class Fitter:
             moves=_moves(inputs, given),
             whole_grid=1 if any(order is None for order in given.values()) else WHOLE_GRID,
         )
-        if not searching:
-            return chosen
-        self._latest = (chosen.fit.fit.system,)
-        return replace(chosen, fit=self.fit(record, chosen.fit.fit.orders))
+        if searching:
+            self._latest = (chosen.fit.fit.system,)
+            chosen = replace(chosen, fit=self.fit(record, chosen.fit.fit.orders))
+        if "nf" in given:
+            first = _orders({name: max(start[name], c[0]) for name, c in choices.items()}, inputs)
+            _check_stable_plant(chosen.fit.fit, self._pilot(record, first))
+        return chosen
 
     def fit(self, record: Record, orders: Orders, final: bool = True) -> Estimate:
         """Fit given orders. The latest fit is one of the starts.
@@ -160,9 +158,14 @@ class Fitter:
         return _part(Penalty(1.0, matrix, nominal), places)
 
 
-def _needs_unstable_poles(record: Record, pilot: Pilot) -> bool:
-    """Without noise, feedback can't be tested for, but then the pilot leaves no doubt."""
-    return pilot.diverges and (pilot.variance < 1e-9 or has_feedback(record))
+def _check_stable_plant(fit: PolynomialFit, pilot: Pilot) -> None:
+    """Refuse a fit of B/F that an unstable pilot beats, under feedback or without noise."""
+    beaten = pilot.diverges and fit.noise > _BEATEN * max(pilot.variance, _CLEAN)
+    if beaten and (pilot.variance < _CLEAN or has_feedback(fit.errors.record)):
+        raise EstimationError(
+            "The record seems to be of an unstable plant in closed loop, which B/F can't predict. "
+            "Use rs.armax, whose noise shares the plant's poles, or rs.state_space."
+        )
 
 
 def _part(penalty: Penalty, places: Ints) -> Penalty:

@@ -46,9 +46,8 @@ def _spectra(runs: list[Array], width: int, angles: Array) -> Complex:
     """The spectral matrices, (angles, channels, channels), up to a factor that the width sets."""
     from scipy.signal import csd
 
-    total = 0.0
-    for x in runs:
-        total += len(x) * csd(x.T[:, None], x.T[None], nperseg=width, return_onesided=False)[1]
+    spectra = [csd(x.T[:, None], x.T[None], nperseg=width, return_onesided=False)[1] for x in runs]
+    total = np.average(spectra, axis=0, weights=[len(x) for x in runs])
     nearest = np.round(angles * width / (2 * np.pi)).astype(int)
     # Each segment loses its mean, so the lowest frequency stands for zero.
     return np.moveaxis(total, -1, 0)[np.maximum(nearest % width, 1)]
