@@ -27,6 +27,17 @@ def test_a_poor_guess_reaches_the_true_parameters(hold):
     assert pytest.approx(np.array(spring(**TRUTH)[0])) == model.to_continuous().A
 
 
+def test_a_guess_in_the_basin_of_another_minimum_is_left_behind():
+    def chain(m, k1, k2, c):
+        A = [[0, 1, 0, 0], [-k1 - k2, -c, k2, 0], [0, 0, 0, 1], [k2, 0, -k2, -c]]
+        return A / np.c_[[1, m, 1, 1]], np.c_[[0, 1 / m, 0, 0]], [[0, 0, 1, 0]], 0
+
+    truth, u = {"m": 0.6, "k1": 1.1, "k2": 0.5, "c": 0.2}, rs.prbs(400)
+    y = signal.lsim(chain(**truth), u, 0.5 * np.arange(400), interp=False)[1]
+    model = rs.greybox(rs.Data(u=u, y=y, dt=0.5), chain, {"m": 1.5, "k1": 1.2, "k2": 1.2, "c": 0.3})
+    assert model.parameters == pytest.approx(truth, rel=1e-6)
+
+
 def test_a_discrete_model_with_its_own_gain():
     rng = np.random.default_rng(0)
     u, e = rng.normal(size=(2, 3000))

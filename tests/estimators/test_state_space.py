@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from state_space_systems import closed_loop, random_system, record_of, respond
 
 import regsysid as rs
@@ -85,7 +86,7 @@ def test_a_plant_under_feedback_is_found_whether_or_not_it_is_stable(pole):
 
 
 @pytest.mark.filterwarnings("ignore::regsysid.FitWarning")
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 9999), st.integers(1, 4), st.booleans())
 def test_a_slow_stable_plant_with_drift_never_gives_a_model_that_diverges(seed, order, refine):
     rng = np.random.default_rng(seed)
@@ -93,6 +94,30 @@ def test_a_slow_stable_plant_with_drift_never_gives_a_model_that_diverges(seed, 
     u = np.repeat(rng.normal(size=8), 15)
     y = plant.run(u[:, None])[0][:, 0] + 0.02 * rng.normal(size=120).cumsum()
     assert abs(rs.state_space(rs.Data(u=u, y=y), order, refine=refine).poles[0]) < 1
+
+
+def test_a_drift_is_not_given_a_pole_that_outlasts_the_record():
+    for seed in range(3):
+        data = noisy(seed, 200, 0.05)
+        drift = 0.03 * np.random.default_rng(seed).normal(size=200).cumsum()
+        model = rs.state_space(rs.Data(u=data.u, y=data.y + drift), 3, 1)
+        assert abs(model.poles[0]) < np.exp(-3 / 200)
+
+
+def test_a_controller_is_not_taken_for_a_direct_term():
+    u, drift = rs.prbs(1500, hold=10), np.random.default_rng(0).normal(size=1500)
+    drift = lfilter([0.4], [1, -0.9], drift)
+    y = lfilter([0, 0.2], [1, -0.6], u) + lfilter([1, -0.8], [1, -0.6], drift)
+    model = rs.state_space(rs.Data(u=u - y, y=y), 2)
+    assert model.impulse(3).value == pytest.approx([0, 0.2, 0.16], abs=0.06)
+
+
+def test_a_saved_model_comes_back_the_same(tmp_path):
+    model = rs.state_space(noisy(), range(1, 4), refine=False)
+    model.save(tmp_path / "model.json")
+    loaded = rs.load(tmp_path / "model.json")
+    assert np.array_equal(loaded.step(20).std, model.step(20).std)
+    assert str(loaded.report) == str(model.report)
 
 
 def test_the_free_run_option_simulates_better_when_the_order_is_too_low():

@@ -22,13 +22,12 @@ _MOST_LINES = 4096
 
 
 class Estimate(NamedTuple):
-    """At one frequency: G and E|Ĝ − G|², one row an output; the coherence; and two spectra."""
+    """G at one frequency, E|Ĝ − G|², the coherence and the noise's spectrum, one row an output."""
 
     value: Complex
     variance: Array
     coherence: Array
     noise: Array
-    inputs: Array
 
 
 class LocalPolynomials:
@@ -77,11 +76,10 @@ class LocalPolynomials:
         inverse = np.linalg.inv(triangle[:count, :count])[: self._inputs]
         left = np.sum(np.abs(triangle[count:, count:]) ** 2, axis=0) + 1e-30
         noise = left / max(len(rows) - count, 1)
-        power = np.mean(np.abs(rows) ** 2, axis=0) + 1e-30
+        power = np.sum(np.abs(rows[:, count:]) ** 2, axis=0) / len(rows) + 1e-30
         variance = np.outer(noise, np.sum(np.abs(inverse) ** 2, axis=1))
         value = (inverse @ triangle[:count, count:]).T
-        coherence = np.clip(1 - noise / power[count:], 0, 1)
-        return Estimate(value, variance, coherence, noise, power[: self._inputs])
+        return Estimate(value, variance, np.clip(1 - noise / power, 0, 1), noise)
 
     def _equations(self, length: int, frequency: float, width: float) -> Complex:
         """[U, δU, δ²U, Y] over a band, in a basis that is free of each experiment's T."""

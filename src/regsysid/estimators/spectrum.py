@@ -48,7 +48,7 @@ def spectrum(
     width = max((resolution or 0) * dt / 2, local.narrowest)
     estimates = [local.at(x, width) if resolution else local.adaptive(x) for x in w * dt]
 
-    value, variance, coherence, noise, inputs = map(np.array, zip(*estimates, strict=True))
+    value, variance, coherence, noise = map(np.array, zip(*estimates, strict=True))
     units = scaling.y_scale[:, None] / scaling.u_scale
     value, std = value * units, np.sqrt(variance / 2) * units
     if units.size == 1:
@@ -62,7 +62,6 @@ def spectrum(
         record.signals,
         coherence=squeeze(coherence),
         noise_spectrum=squeeze(noise * scaling.y_scale**2),
-        input_spectrum=squeeze(inputs * scaling.u_scale**2),
     )
 
 

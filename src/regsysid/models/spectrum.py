@@ -3,9 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from regsysid._errors import EstimationError
 from regsysid._types import Array
 from regsysid.models.responses import FrequencyResponse
 
@@ -20,25 +17,10 @@ class Spectrum(FrequencyResponse):
     Attributes:
         coherence: The share of the output's power that the inputs explain linearly, from 0 to 1.
         noise_spectrum: The power that they don't. White noise of variance σ² has σ² throughout.
-        input_spectrum: The power of each input, on the same scale.
     """
 
     coherence: Array
     noise_spectrum: Array
-    input_spectrum: Array
-
-    def asymptotic_std(self, order: int, samples: int) -> Array:
-        """√(n/N · Φv/Φu), shaped like ``value``: the error of a model of order n from N samples.
-
-        It holds for high orders, in open loop, with uncorrelated inputs.
-        """
-        if not (order > 0 and samples > 0):
-            raise EstimationError("Give an order and a number of samples above 0.")
-        count = len(self.frequency)
-        ratio = self.noise_spectrum.reshape(count, -1, 1) / self.input_spectrum.reshape(
-            count, 1, -1
-        )
-        return np.sqrt(order / samples * ratio).reshape(self.value.shape)
 
     def chart(self, spectrum: Any = None) -> "Chart":
         """What ``plot`` draws: a Bode plot, with the coherence below it."""
