@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from banks import BANKS, case
 from harness import fit_percent, print_table, records, timed
-from scipy.signal import correlate, lfilter
+from scipy.signal import butter, correlate, lfilter
 
 import regsysid as rs
 from regsysid.studies.systems import random_system
@@ -33,6 +33,14 @@ def signals(samples, seed=0, channels=1, order=30):
     return u[:, 199:].T.squeeze().copy(), y.T.squeeze().copy(), truth.squeeze()
 
 
+def low_pass(samples, seed):
+    """The same for a second-order Butterworth filter."""
+    truth = lfilter(*butter(2, 0.2), np.eye(1, 200)[0])
+    u, e = np.random.default_rng([samples, seed]).normal(size=(2, samples + 199))
+    y = np.convolve(u, truth, "valid")
+    return u[199:], y + np.sqrt(0.1) * y.std() * e[199:], truth
+
+
 def ours(estimator, u, y, *orders, **options):
     """A call that includes making the record."""
     return lambda: estimator(rs.Data(u, y), *orders, **options)
@@ -45,20 +53,21 @@ def ms(seconds):
 def impulseest():
     from impulseest import impulseest as peer
 
-    def row(samples, n, order, systems):
+    def row(samples, n, kind, systems):
         found = []
         for seed in range(systems):
-            u, y, truth = signals(samples, seed, order=order)
+            u, y, truth = {"order 30": signals, "Butterworth": low_pass}[kind](samples, seed)
             model, own = timed(ours(rs.fir, u, y, nb=n, nk=0), 0.05)
             response, other = timed(partial(peer, u, y, n, "TC"), repeats=1)
             fits = [fit_percent(truth[:n], g) for g in (model.b, np.ravel(response))]
             found.append([own, other, *fits])
         own, other, *fits = np.mean(found, axis=0)
-        sizes = f"{samples:,}", n, order, systems
+        sizes = f"{samples:,}", n, kind, systems
         return *sizes, ms(own), ms(other), f"{other / own:,.0f}×", *(f"{f:.2f}" for f in fits)
 
-    header = "Samples", "n", "Order", "Systems", "Ours, ms", "Peer, ms", "Ratio", "Fit", "Its fit"
-    sizes = [(210, 60, 2, 20), (210, 60, 30, 20), (1000, 100, 30, 10), (10**5, 100, 30, 2)]
+    header = "Samples", "n", "System", "Records", "Ours, ms", "Peer, ms", "Ratio", "Fit", "Its fit"
+    sizes = [(210, 60, "Butterworth", 20), (210, 60, "order 30", 20)]
+    sizes += [(1000, 100, "order 30", 10), (10**5, 100, "order 30", 2)]
     print_table(header, (row(*size) for size in sizes))
 
 
@@ -80,6 +89,7 @@ def least_squares():
         return f"{samples:,}", n, *times, f"{min(others) / own:.2f}×"
 
     header = "Samples", "na = nb", "Ours, ms", "pysib", "llsi", "SIPPY", "Ratio to the fastest"
+    row(100, 4)  # The peers import on their first call.
     print_table(header, (row(10**k, n) for n in (4, 30) for k in (3, 4, 5, 6)))
 
 
@@ -89,6 +99,7 @@ def scaling():
         calls = ours(rs.fir, u, y), ours(rs.arx, u, y), ours(rs.arx, u, y, 4, 4, 1, prior=None)
         return f"{channels} × {channels}", f"{samples:,}", *(ms(timed(c)[1]) for c in calls)
 
+    row(1, 100)
     header = "Channels", "Samples", "`fir`, ms", "`arx`, ms", "Least-squares ARX(4), ms"
     print_table(header, (row(channels, 10**k) for channels in (1, 5) for k in range(2, 7)))
 
@@ -134,7 +145,7 @@ def parquet():
 
 def bands(runs=100):
     def row(bank, pole):
-        cases = [case(bank, run, seed=1, noise_pole=pole) for run in range(runs)]
+        cases = [case(bank, run, seed=2, noise_pole=pole) for run in range(runs)]
         cells = []
         for estimator in rs.fir, rs.arx:
             pairs = [(each, estimator(each.data)) for each in cases]

@@ -35,6 +35,13 @@ def test_spikes_are_found_and_nothing_else(seed, size, delay):
     assert "4 wild samples of y" in record.notes[0]
 
 
+@pytest.mark.parametrize("times", [[100, 101], [100, 102]])
+def test_neighbouring_spikes_are_found(times):
+    _, u, y = signals(0)
+    y[times] += [3, 4]
+    assert [time for time, _ in prepare(rs.Data(u=u, y=y)).outliers] == times
+
+
 def test_a_burst_of_a_loggers_error_value_is_found():
     _, u, y = signals(0)
     y[[0, 100, 101, 102, 399]] = -9999

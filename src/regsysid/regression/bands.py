@@ -21,7 +21,7 @@ _SMOOTH = (TC(), DC(), SS(), HF())
 _NEGLIGIBLE = 0.01
 _FAINT = 2.0
 """Over the rows, it is added to each scale: a response so faint can't be told from none."""
-_SMOOTH_SHIFT, _ROUGH_SHIFT = (-0.3, 0.5), (0.5, 0.6)
+_SMOOTH_SHIFT, _ROUGH_SHIFT = (-0.3, 0.5), (0.3, 0.5)
 """Added to each log scale and logit decay. They were set on simulated systems of order 30."""
 
 

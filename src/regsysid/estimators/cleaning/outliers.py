@@ -112,7 +112,24 @@ def _spikes(pilot: Pilot, errors: Array, floor: float) -> Ints:
     removed[:, 2 : 2 + len(a)] = omega[:, None] * a[:3] * (first[:, 2 : 2 + len(a)] != 0)
     left = np.sum((first - removed) ** 2, axis=1)
     fits = left < 0.25 * np.sum(first**2, axis=1) + 5 * nearby**2
-    return times[(sizes[times] > (_LIMIT - 1) * nearby) & fits]
+    clear = sizes[times] > (_LIMIT - 1) * nearby
+    return np.r_[
+        times[clear & fits], _pairs(a, errors, times[clear & ~fits], nearby[clear & ~fits])
+    ]
+
+
+def _pairs(a: Array, errors: Array, times: Ints, nearby: Array) -> Ints:
+    """Of the samples, those that explain the errors together with a close neighbour, and it."""
+    found, near = [times[:0]], _around(errors, times, 6)
+    shapes = np.array([np.convolve(unit, a)[:13] for unit in np.eye(13)])
+    for other in (-1, 1, -2, 2):
+        basis = np.linalg.qr(shapes[[6, 6 + other]].T)[0]
+        energy = np.sum(near**2, axis=1)
+        left = energy - np.sum((near @ basis) ** 2, axis=1)
+        fits = left < np.minimum(0.01 * energy + 13 * nearby**2, 0.25 * energy)
+        fits &= (near != 0).all(axis=1) & (times + other < len(errors))
+        found += [times[fits], times[fits] + other]
+    return np.concatenate(found)
 
 
 def _around(x: Array, times: Ints, reach: int) -> Array:
