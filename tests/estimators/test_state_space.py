@@ -112,6 +112,14 @@ def test_a_controller_is_not_taken_for_a_direct_term():
     assert model.impulse(3).value == pytest.approx([0, 0.2, 0.16], abs=0.06)
 
 
+def test_an_unrelated_output_gives_a_zero_model_and_a_warning():
+    u, y = np.random.default_rng(0).normal(size=(2, 400))
+    with pytest.warns(rs.FitWarning, match="no effect"):
+        step = rs.state_space(rs.Data(u=u, y=y)).step(5)
+    assert not step.value.any()
+    assert 0 < step.std[1] < 0.2
+
+
 def test_a_saved_model_comes_back_the_same(tmp_path):
     model = rs.state_space(noisy(), range(1, 4), refine=False)
     model.save(tmp_path / "model.json")

@@ -21,8 +21,14 @@ from regsysid.prediction_error.family import Fit
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.search.orders import order_choices
+from regsysid.search.state_space import without_inputs
 from regsysid.search.state_space_orders import OrderSearch
 from regsysid.search.subspace import first_lags, subspace
+
+_NO_EFFECT = (
+    "The inputs have no effect on the outputs that stands out from the noise. Check the columns "
+    "and the delay, or use a record in which the inputs move more."
+)
 
 
 @single_threaded
@@ -72,6 +78,8 @@ def state_space(
     chosen = search.choose(criterion, walk=order is None)
     fit = search.finish(chosen, shorten=nk is None)
 
+    silent = without_inputs(fit) if refine and prior is None else None
+    fit = silent if silent and order is None else fit
     family = fit.family
     assert isinstance(family, BlackBox)
     if prior is not None:  # A penalty tells one basis from another, so no entry is held.
@@ -82,6 +90,7 @@ def state_space(
         "orders": {"order": fit.system.order, "nk": found if len(found) > 1 else found[0]},
         "candidates": chosen.candidates,
         "notes": _notes(result.fit, refine),
+        "warnings": [_NO_EFFECT] * bool(silent),
     }
     return warned(model_of(result, "State space", report, family.entries))
 

@@ -12,8 +12,8 @@ from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced, truncate
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.dynamics.subspace import Subspace
-from regsysid.prediction_error.black_box import refine
-from regsysid.prediction_error.family import SETTLED, Fit
+from regsysid.prediction_error.black_box import BlackBox, refine
+from regsysid.prediction_error.family import SETTLED, Fit, minimize
 from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.innovations import Innovations
 from regsysid.regression.arx import fit_arx
@@ -198,6 +198,17 @@ class StateSpaceSearch:
         """Whether samples are so few that a deeper minimum is only a closer fit of the noise."""
         nu, ny = self.record.u.shape[1], self.record.y.shape[1]
         return 6 * order * (nu + 2 * ny + 1) > len(self.record) * ny
+
+
+def without_inputs(fit: Fit) -> Fit | None:
+    """The fit with B and D at zero, if BIC prefers that."""
+    system, family = fit.system, fit.family
+    assert isinstance(family, BlackBox)
+    silent = replace(system, B=0 * system.B, D=0 * system.D)
+    family = replace(family, centre=silent)
+    other, samples = minimize(fit.errors, family, family.theta, 0), fit.errors.counts.sum()
+    saved = (system.B.size + system.order) * math.log(samples)
+    return other if samples * math.log(other.variance / fit.variance) < saved else None
 
 
 def _objective(fit: Fit) -> float:
