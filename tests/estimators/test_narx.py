@@ -165,7 +165,10 @@ def test_the_true_peaks_of_a_nonlinear_system_are_kept():
     assert rs.narx(record(equation_27, 250, noise=0.4), 0, 7, 1).report.outliers == ()
 
 
-@pytest.mark.parametrize("kernel", ["auto", "linear", "polynomial * fading gaussian + additive"])
+@pytest.mark.parametrize(
+    "kernel",
+    ["auto", "linear", "polynomial * gaussian + fading additive", rs.kernels.Additive(length=0.02)],
+)
 def test_the_compiled_run_and_predictions_follow_the_function(kernel):
     model = rs.narx(record(rational, 80), 1, 1, 1, kernel=kernel)
     past, future = TEST[:10], TEST[10:40]

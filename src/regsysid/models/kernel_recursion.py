@@ -11,12 +11,21 @@ from numba import njit
 
 from regsysid._types import Array, Ints
 from regsysid.regression.expansion import Expansion
-from regsysid.regression.kernels.factors import LEAST_EXPONENT, Bumps, Factor, Power, Terms
+from regsysid.regression.kernels.factors import (
+    LEAST_EXPONENT,
+    Bumps,
+    Factor,
+    Power,
+    Separate,
+    Terms,
+)
 from regsysid.regression.lagged import spans
 
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
 _HALVINGS = 6
 _SERIES = tuple(1 / math.factorial(k) for k in range(8, -1, -1))
+_NODES = np.cos(np.pi * (np.arange(9) + 0.5) / 9) / 2
+_MOST_CELLS = 500
 _LANES = 32
 """The centres are padded to a multiple of this, which leaves the vector loops no remainder."""
 
@@ -27,7 +36,8 @@ class Table(NamedTuple):
     Attributes:
         centres: (outputs, regressors, centres).
         coefficients: (outputs, centres).
-        affine: The slopes and offset that the linear terms add up to, (outputs, regressors + 1).
+        curves: The linear and additive terms, as a polynomial on each equal cell of a regressor's
+            reach, highest power first, (outputs, regressors, cells, coefficients).
         owners: The output that each term adds to, (terms,).
         terms: How often each term takes each factor, (terms, factors).
         factors: (factors, 4): each one's output, its first row, the one after its last, and its
@@ -38,7 +48,7 @@ class Table(NamedTuple):
 
     centres: Array
     coefficients: Array
-    affine: Array
+    curves: Array
     owners: Ints
     terms: Ints
     factors: Ints
@@ -46,20 +56,20 @@ class Table(NamedTuple):
     rows: Array
 
     @classmethod
-    def of(cls, expansions: tuple[Expansion, ...], kernels: list[Terms]) -> "Table":
+    def of(cls, expansions: tuple[Expansion, ...], kernels: list[Terms], reach: Array) -> "Table":
         width = expansions[0].basis.centres.shape[1]
         count = -(-max(len(e.basis) for e in expansions) // _LANES) * _LANES
         centres = _aligned(len(expansions), width, count)
         coefficients = _aligned(len(expansions), count)
-        affine, terms = np.zeros((len(expansions), width + 1)), []
         for output, expansion in enumerate(expansions):
             centres[output, :, : len(expansion.basis)] = expansion.basis.centres.T
             coefficients[output, : len(expansion.basis)] = expansion.coefficients
-            total = coefficients[output].sum()
-            for term in kernels[output]:
-                if len(term) == 1 and isinstance(power := term[0], Power) and power.degree == 1:
-                    slopes = power.metric @ centres[output] @ coefficients[output]
-                    affine[output] += power.gain * np.r_[slopes, power.offset * total]
+        alone: list[tuple[int, Factor]] = []
+        terms = []
+        for output, kernel in enumerate(kernels):
+            for term in kernel:
+                if len(term) == 1 and _cells(term[0], reach) <= _MOST_CELLS:
+                    alone.append((output, term[0]))
                 else:
                     terms.append([_listed(output, factor) for factor in term])
         distinct = list(dict.fromkeys(factor for term in terms for factor in term))
@@ -67,7 +77,7 @@ class Table(NamedTuple):
         return cls(
             centres,
             coefficients,
-            affine,
+            _curves(alone, centres, coefficients, reach),
             np.array([term[0].output for term in terms], dtype=int),
             np.array([[term.count(f) for f in distinct] for term in terms], dtype=int, ndmin=2),
             np.array([(f.output, r.start, r.stop, f.degree) for f, r in places], int).reshape(
@@ -76,6 +86,34 @@ class Table(NamedTuple):
             np.array([gain for factor in distinct for gain in factor.gains], dtype=float),
             np.array([row for factor in distinct for row in factor.rows], dtype=float, ndmin=2),
         )
+
+
+def _cells(factor: Factor, reach: Array) -> float:
+    """How many cells tabulate a factor; infinity unless it is a sum over single regressors."""
+    if isinstance(factor, Separate):
+        return float(np.max(4 * np.sqrt(2 * factor.rates.diagonal()) * np.ptp(reach, axis=0)))
+    return 1 if isinstance(factor, Power) and factor.degree == 1 else math.inf
+
+
+def _curves(
+    factors: list[tuple[int, Factor]], centres: Array, coefficients: Array, reach: Array
+) -> Array:
+    """Interpolate at Chebyshev nodes. A cell is a quarter of a length, which leaves rounding."""
+    cells = math.ceil(max((_cells(factor, reach) for _, factor in factors), default=1))
+    places = (np.arange(cells)[:, None] + 0.5 + _NODES) / cells
+    x = reach[0, :, None, None] + np.ptp(reach, axis=0)[:, None, None] * places
+    values = np.zeros((len(centres), *x.shape))
+    for output, factor in factors:
+        z, c = centres[output], coefficients[output]
+        if isinstance(factor, Power):
+            values[output] += factor.gain * (factor.metric @ z @ c)[:, None, None] * x
+            values[output, 0] += factor.gain * factor.offset * c.sum()
+            continue
+        for j, rate in enumerate(factor.rates.diagonal()):
+            exponents = np.maximum(-rate * (x[j, ..., None] - z[j]) ** 2, LEAST_EXPONENT)
+            values[output, j] += factor.gains[j] * (np.exp(exponents) @ c)
+    solved = np.linalg.solve(np.vander(_NODES), values.reshape(-1, len(_NODES)).T)
+    return np.ascontiguousarray(solved.T).reshape(values.shape)
 
 
 def _aligned(*shape: int) -> Array:
@@ -166,6 +204,18 @@ def _term(table: Table, term: int, work: Array, values: Array) -> float:
     return total
 
 
+@njit(fastmath=_FAST, inline="always")
+def _tabulated(curves: Array, output: int, x: Array, reach: Array) -> float:
+    total, cells = 0.0, curves.shape[2]
+    for j in range(len(x)):
+        place = cells * (x[j] - reach[0, j]) / (reach[1, j] - reach[0, j])
+        cell, value = min(int(place), cells - 1) if place > 0 else 0, 0.0
+        for k in range(curves.shape[3]):
+            value = value * (place - cell - 0.5) + curves[output, j, cell, k]
+        total += value
+    return total
+
+
 def run(table: Table, series: Array, columns: Ints, reach: Array, first: int) -> Array:
     """Predict each output from sample ``first`` on, and fill in those that are NaN in ``series``.
 
@@ -207,9 +257,6 @@ def _run(
         for term in range(len(table.owners)):
             predictions[t - first, table.owners[term]] += _term(table, term, work, values)
         for output in range(len(table.centres)):
-            total = table.affine[output, len(x)]
-            for j in range(len(x)):
-                total += table.affine[output, j] * x[j]
-            predictions[t - first, output] += total
+            predictions[t - first, output] += _tabulated(table.curves, output, x, reach)
             if math.isnan(series[output, t]):
                 series[output, t] = predictions[t - first, output]

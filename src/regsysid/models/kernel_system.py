@@ -169,7 +169,9 @@ class KernelSystem:
         kernels = [
             terms for e in self.expansions if (terms := e.basis.kernel.terms(len(self.columns)))
         ]
-        return Table.of(self.expansions, kernels) if len(kernels) == self.outputs else None
+        return (
+            Table.of(self.expansions, kernels, self.reach) if len(kernels) == self.outputs else None
+        )
 
 
 class _Carried:

@@ -34,7 +34,7 @@ _RANK = 300, 600
 """The most centres, by default: a tenth of the rows, within these bounds."""
 _CANDIDATES = 4
 """Rows that each centre is chosen from."""
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE = 0.005
 """Prior variance that the centres may leave unexplained, as a share of the noise variance."""
 _CHUNK = 4096
 

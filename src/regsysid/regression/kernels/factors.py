@@ -24,7 +24,7 @@ class Bumps(NamedTuple):
     rates: Array
 
     def scaled(self, scales: Array) -> "Bumps":
-        return Bumps(self.gains, self.rates * scales**2)
+        return self._replace(rates=self.rates * scales**2)
 
     def diagonal(self, x: Array) -> Array:
         return np.full(len(x), self.gains.sum())
