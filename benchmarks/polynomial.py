@@ -121,15 +121,24 @@ def minima(runs, kinds, sizes):
         system, rng = drawn(kind, seed + samples)
         options = {"noise": rng.choice([0.1, 0.3, 1]), "pole": rng.choice([0, 0.8]), "settling": 0}
         data, fresh = (system.record(rng, n, **options) for n in (samples, 3000))
-        found, best = system.at(estimates(system.fit(data))), system.refined(data)
-        return [found.loss(each) / best.loss(each) for each in (data, fresh)]
+        best = system.refined(data)
+        plain, usual = (system.at(estimates(system.fit(data, offset=x))) for x in (False, True))
+        pairs = (plain, data), (usual, data), (plain, fresh)
+        return [found.loss(each) / best.loss(each) for found, each in pairs]
 
     def row(kind, samples):
-        fitted, fresh = np.transpose([ratios(kind, samples, seed) for seed in range(runs)])
-        counts = (np.sum(x) for x in (fitted < 1.001, fresh < 1 / 1.05, fresh > 1.05))
+        plain, usual, fresh = np.transpose([ratios(kind, samples, seed) for seed in range(runs)])
+        counts = map(np.sum, (plain < 1.001, usual < 1.001, fresh < 1 / 1.05, fresh > 1.05))
         return kind, f"{samples:,}", *(f"{count} of {runs}" for count in counts)
 
-    header = ["Model", "Samples", "Loss as low", "5 % better on new data", "5 % worse"]
+    header = [
+        "Model",
+        "Samples",
+        "Loss as low",
+        "With an offset",
+        "5 % better on new data",
+        "5 % worse",
+    ]
     print_table(header, (row(*case) for case in product(kinds, sizes or (1000, 300))))
 
 

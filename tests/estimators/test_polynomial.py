@@ -92,6 +92,14 @@ def test_a_loop_gives_the_plant(kind):
     assert_within_errors(system.fit(system.loop(rng(), 2000, gain=1.0, noise=1.0)), system)
 
 
+@with_noise_model
+def test_the_delay_search_in_a_loop_leaves_out_the_controller(kind):
+    data = textbook(kind, [0, 0.5], [1, -0.8]).loop(rng(), 2000, gain=1.5, noise=2.0)
+    model = getattr(rs, kind)(data)
+    assert model.report.orders["nk"] == 1
+    assert model.impulse(2).value[1] == pytest.approx(0.5, abs=0.15)
+
+
 def test_output_error_warns_of_a_loop():
     data = textbook("bj", [0, 0.5], [1, -0.8]).loop(rng(), 2000, gain=1.0, noise=1.0)
     with pytest.warns(rs.FitWarning, match="closed loop"):

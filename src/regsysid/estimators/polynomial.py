@@ -84,7 +84,7 @@ def polynomial_model(
     system, entries = blank([fit.orders for fit in fits])
     places, vector = np.concatenate(entries), system.vector
     vector[places] = np.concatenate([fit.coefficients for fit in fits])
-    ranks = np.argsort(places)
+    ranks, factors = np.argsort(places), [fit.factor for fit in fits]
     residuals = np.array([fit.residuals for fit in fits])
     products = residuals @ residuals.T
     sizes = np.sqrt([fit.noise for fit in fits] / np.maximum(products.diagonal(), 1e-300))
@@ -98,7 +98,7 @@ def polynomial_model(
         offset=offset,
         input_offset=input_offset,
         entries=places[ranks],
-        factor=block_diag(*(fit.factor for fit in fits))[ranks],
+        factor=(block_diag(*factors) if len(fits) > 1 else factors[0])[ranks],
         penalty=penalty,
     )
 

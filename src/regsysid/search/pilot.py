@@ -12,6 +12,7 @@ from regsysid.data.record import Record
 from regsysid.prediction_error.filters import divide, is_stable
 from regsysid.prediction_error.stability import from_roots, stabilized
 from regsysid.regression.lagged import arx_lags, lag_sums
+from regsysid.search.criteria import EXACT_VARIANCE
 
 _LONGEST = 40
 _HANKEL_ROWS = 40
@@ -57,6 +58,11 @@ class Pilot:
         self.a = np.append(1.0, -theta[:length])
         self.b = theta[length:-1].reshape(inputs, length)
         self.diverges = not is_stable(self.a * 1e-6 ** (np.arange(length + 1) / longest))
+
+    def beats(self, variance: float, rows: float) -> bool:
+        """Whether errors of that variance, over so many rows, exceed these by more than chance."""
+        chance = 3 * math.sqrt(2 * (len(self.a) + self.b.size)) / rows
+        return variance > max(self.variance * (1 + chance), EXACT_VARIANCE)
 
     @cached_property
     def plants(self) -> list["Modes"]:

@@ -1,6 +1,5 @@
 """The search for the best polynomial model of given orders, for one output."""
 
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -217,8 +216,7 @@ class _Race:
         variance = found.loss / max(errors.rows - errors.size, 1)
         if variance < EXACT_VARIANCE or not errors.denominators:
             return True
-        chance = 3 * math.sqrt(2 * (len(pilot.a) + pilot.b.size)) / errors.rows
-        if not found.converged or variance > pilot.variance * (1 + chance):
+        if not found.converged or pilot.beats(variance, errors.rows):
             return False
         factor, orders = found.inverse_factor(), errors.orders
         spreads = [np.sum(factor[at] ** 2, axis=1).max() for at in errors.denominators]

@@ -20,7 +20,7 @@ from regsysid.prediction_error.regularized import Units, regularize
 from regsysid.regression.penalty import Penalty
 from regsysid.search.criteria import Quality
 from regsysid.search.delay import find_delays
-from regsysid.search.feedback import has_feedback
+from regsysid.search.feedback import fed_back, has_feedback
 from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
 from regsysid.search.pilot import Pilot
 from regsysid.search.polynomial import finish, fit_polynomial, likely_rests
@@ -38,7 +38,8 @@ _DELAY_REACH = 6
 """How far past the first estimate of a delay the search may go."""
 _ROUGH: dict[str, Any] = {"thorough": False, "iterations": 20, "tolerance": 0.05}
 """How candidates are fitted."""
-_BEATEN, _CLEAN = 1.05, 1e-9
+_CLEAN = 1e-9
+"""A pilot's variance under which the record has no noise, so that feedback can't be tested."""
 _STARTING_RIDGE = 30.0
 """In noise variances. It keeps a start from fitting noise until a prior is tuned."""
 
@@ -127,7 +128,7 @@ class Fitter:
         fit = made_stable(without_noise(estimate.fit))
         if self.band:
             fit = FocusedFit.about(fit, orders, fixed and _units(record, orders).inward(fixed))
-        self._latest = (fit.system,)
+        self._latest = () if final else (fit.system,)
         return estimate._replace(fit=fit)
 
     def _pilot(self, record: Record, orders: Orders) -> Pilot:
@@ -160,7 +161,7 @@ class Fitter:
 
 def _check_stable_plant(fit: PolynomialFit, pilot: Pilot) -> None:
     """Refuse a fit of B/F that an unstable pilot beats, under feedback or without noise."""
-    beaten = pilot.diverges and fit.noise > _BEATEN * max(pilot.variance, _CLEAN)
+    beaten = pilot.diverges and pilot.beats(fit.noise, fit.errors.samples)
     if beaten and (pilot.variance < _CLEAN or has_feedback(fit.errors.record)):
         raise EstimationError(
             "The record seems to be of an unstable plant in closed loop, which B/F can't predict. "
@@ -224,8 +225,12 @@ def _choices(
         values = _for_each_input(order, value, record) if order in _EACH_INPUT else [value]
         unknown = order == "nk" and any(each is None for each in values)
         first = find_delays(record)[0].tolist() if unknown else [int(order != "nk")] * len(values)
+        # With no delay, an input that is fed back would be fitted by the controller's inverse.
+        least = np.minimum(first, fed_back(record) if unknown else 0)
         for i, each in enumerate(values):
-            default = range(first[i] + _DELAY_REACH) if order == "nk" else _DEFAULTS[order]
+            default = (
+                range(least[i], first[i] + _DELAY_REACH) if order == "nk" else _DEFAULTS[order]
+            )
             limit, name = MAX_LAGS if order == "nk" else MAX_ORDER, _name(order, i, len(values))
             choices[name] = order_choices(
                 name, each, default, least=int(order == "nb"), limit=limit
