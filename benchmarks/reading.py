@@ -1,6 +1,6 @@
 """Time rs.read beside pandas, which has to be told each file's layout, and measure its memory.
 
-python benchmarks/reading.py [ROWS]
+python benchmarks/reading.py [ROWS [FILE...]]
 """
 
 import subprocess
@@ -54,8 +54,10 @@ def cases(rows):
     }
 
 
-def measure(path, rows):
-    for name, (table, writing, telling) in cases(rows).items():
+def measure(path, rows, names):
+    kinds = cases(rows)
+    for name in names or kinds:
+        table, writing, telling = kinds[name]
         table.write_csv(path, **writing)
         data, ours = timed(partial(rs.read, path, "u", "y"), seconds=1, repeats=5)
         _, theirs = timed(partial(pd.read_csv, path, **telling), seconds=1, repeats=5)
@@ -69,4 +71,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         rows = int(float(sys.argv[1])) if sys.argv[1:] else 1_000_000
         header = ["File", "`rs.read`, s", "`pandas.read_csv`, s", "File, MB", "Memory, MB"]
-        print_table(header, measure(Path(folder) / "log.csv", rows))
+        print_table(header, measure(Path(folder) / "log.csv", rows, sys.argv[2:]))

@@ -206,6 +206,13 @@ def test_a_long_file_reads_the_same_in_bulk(saved, monkeypatch, marks, line, dat
         assert delimited._in_bulk(path, None, None) is not None
 
 
+def test_two_columns_are_found_among_hundreds(saved):
+    values = np.random.default_rng(0).standard_normal((80, 400)).round(3)
+    lines = [[f"tag{k}" for k in range(400)], *values.tolist()]
+    data = rs.read(saved("\n".join(",".join(map(str, row)) for row in lines)), "tag7", "tag399")
+    assert_array_equal([data.u, data.y], values.T[[7, 399]])
+
+
 def test_inputs_can_be_read_alone(saved):
     data = rs.read(saved("Heater\n1,5\n2\n-3,25\n"), "Heater")
     assert_array_equal(data.u, [1.5, 2, -3.25])

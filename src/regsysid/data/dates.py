@@ -15,6 +15,7 @@ from regsysid.data.table import Column, Table
 DAY, HOUR = 86_400.0, 3_600.0
 ORDERS = ("dmy", "mdy", "ymd")
 
+_PLAIN = re.compile(r"[-+]?\d{1,7}(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 _CLOCK = r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s?([AaPp][Mm])?"
 _TIME = re.compile(rf"(?:(\d+) days?,? )?{_CLOCK}")
 _DATE = re.compile(
@@ -47,7 +48,10 @@ def kind_of(column: Column) -> str | None:
         return (
             "date" if dtype in (pl.Date, pl.Datetime) else "clock" if dtype.is_temporal() else None
         )
-    cells = _tidied(column, pl.Series(sample(column.values, 20), dtype=pl.String)).to_list()
+    cells = sample(column.values, 20)
+    if all(_PLAIN.fullmatch(cell) for cell in cells):
+        return None
+    cells = _tidied(column, pl.Series(cells, dtype=pl.String)).to_list()
     cells = [cell for cell in cells if not re.match(BLANK, cell)]
     for kind, pattern in (("date", _DATE), ("clock", _TIME)):
         if 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells):

@@ -8,10 +8,10 @@ from itertools import chain
 import polars as pl
 
 _WRAPPINGS = {
-    r'(?m)^"([^"\n]*[,;\t][^"\n]*[,;\t][^"\n]*)"$': r"\1",  # A spreadsheet saved it as one cell.
+    r'(?m)^"((?:[^"\n,;\t]*+[,;\t]){2}[^"\n]*+)"$': r"\1",  # A spreadsheet saved it as one cell.
     r'=("[^"\n]*")': r"\1",
-    r"(?m)^[(\[]([^()\[\]\n]*,[^()\[\]\n]*)[)\]],?$": r"\1",
-    r"(?m)^([^;\n]*,[^;\n]*,[^;\n]*);+$": r"\1",
+    r"(?m)^[(\[]([^()\[\]\n,]*+,[^()\[\]\n]*+)[)\]],?$": r"\1",
+    r"(?m)^((?:[^;\n,]*+,){2}[^;\n]*+);+$": r"\1",
 }
 _STAMP = r"^\[?((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d[.:]\d{3})(?: ->|\]| >) *"
 """What a serial monitor puts before each line."""

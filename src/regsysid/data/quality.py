@@ -1,10 +1,14 @@
 """Samples that a file itself marks as bad: by a flag beside them, or by a code in their place."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
+from regsysid._limits import MAX_COLUMNS
 from regsysid._types import Array, Mask
 from regsysid.data.cells import numbers
 from regsysid.data.signals import counted
@@ -37,16 +41,28 @@ def signal(table: Table, column: Column) -> tuple[Array, str]:
 
 def flags_of(table: Table, column: Column) -> Column | None:
     """The flags named after a column, or else bare ones: on its right, or alone for the row."""
-    subjects = {other: match[1] for other in table.columns if (match := _flag_name(other))}
-    subjects = {k: v for k, v in subjects.items() if len(k.values) == len(column.values)}
-    if column in subjects:
+    if is_flags(column):
         return None
-    bare = [other for other, subject in subjects.items() if not subject]
-    place = table.columns.index(column)
-    found = [other for other, subject in subjects.items() if subject == key(column.name)]
-    found += [other for other in table.columns[place + 1 : place + 2] if other in bare]
-    found += bare if len(bare) == 1 else []
-    return next(iter(found), None)
+    place, name = table.columns.index(column), key(column.name)
+    subjects = {other: _subject(other.name) for other in table.columns}
+    named = [other for other, subject in subjects.items() if subject == name]
+    beside = [other for other in table.columns[place + 1 : place + 2] if subjects[other] == ""]
+
+    def real(columns: Iterable[Column]) -> list[Column]:
+        fitting = (other for other in columns if len(other.values) == len(column.values))
+        return list(islice(filter(is_flags, fitting), 2))
+
+    if found := real(named + beside):
+        return found[0]
+    bare = real(other for other, subject in subjects.items() if subject == "")
+    return bare[0] if len(bare) == 1 else None
+
+
+@lru_cache(MAX_COLUMNS)
+def _subject(name: str) -> str | None:
+    """What a column of this name would flag: "flow" for "Flow_quality", and "" for "Quality"."""
+    match = _FLAG.fullmatch(key(name))
+    return None if match is None else match[1]
 
 
 def is_flags(column: Column) -> bool:
