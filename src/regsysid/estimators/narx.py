@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Integral
 from typing import Any
 
@@ -77,13 +77,13 @@ def narx(
         outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
         seed: Picks the rows that a long record's kernel is tuned on.
     """
-    options = {"kernel": kernel, "tuning": tuning, "rank": rank, "backcast": backcast, "seed": seed}
+    own = partial(fit_narx, kernel=kernel, tuning=tuning, rank=rank, backcast=backcast, seed=seed)
     models: list[KernelModel] = []
 
     def fit(record: Record) -> KernelModel:
         # A few samples more or less hardly change the model of a long record.
         earlier = models.pop() if models and len(record) > EXACT_ROWS else None
-        models.append(fit_narx(record, na, nb, nk, earlier=earlier, **options))
+        models.append(own(record, na, nb, nk, earlier=earlier))
         return models[-1]
 
     return warned(cleaned(data, offset, outliers, fit)[1])

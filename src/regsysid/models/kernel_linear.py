@@ -40,7 +40,7 @@ def linearized(model: KernelModel, u0: Any, y0: Any) -> LinearModel:
     both[:, signals, lags] = signs * system.slopes(x[None])[0]
     a, b = both[:, :ny, : lags[signals < ny].max(initial=0) + 1], both[:, ny:]
     form = Polynomials.of(b[..., : lags[signals >= ny].max(initial=0) + 1], a=a)
-    places = form.unpack(np.arange(len(form.vector)))
+    places = form.unpack(np.arange(len(form.vector), dtype=float))
     entries = np.array(
         [
             places["a"][output, signal, lag]
@@ -62,7 +62,7 @@ def linearized(model: KernelModel, u0: Any, y0: Any) -> LinearModel:
         noise=model.noise_covariance / np.outer(scale, scale),
         offset=y,
         input_offset=u,
-        entries=entries[order],
+        entries=entries[order].astype(np.int64),
         factor=factor[order],
     )
 

@@ -155,7 +155,7 @@ def _solve(
 
 def _folds(basis: Basis, rows: Rows) -> list[Moments]:
     """The sums of the features over each of a few consecutive stretches of the rows."""
-    chunks, folds = rows.chunks(FOLDS), {}
+    chunks, folds = rows.chunks(FOLDS), dict[int, Moments]()
     for index, chunk in enumerate(track(chunks, "Summing features")):
         x, y = rows.take(chunk)
         sums, fold = Moments.of(basis.features(x), y), index * FOLDS // len(chunks)

@@ -97,7 +97,8 @@ def register(cls: Class) -> Class:
 def differences(owner: Any, function: Callable[[Any], Any]) -> dict[str, Any]:
     """A function's central differences along the coordinate of each of a dataclass's own hypers."""
     slopes = {}
-    for name, hyper in declared(type(owner)).items():
+    kind: type = type(owner)
+    for name, hyper in declared(kind).items():
         if hyper:
             at = hyper.coordinate(getattr(owner, name))
             up, down = (replace(owner, **{name: hyper.value(at + h)}) for h in (_STEP, -_STEP))

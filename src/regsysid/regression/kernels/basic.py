@@ -112,7 +112,7 @@ class Windows(Elementary):
         age, span = ages(self.sizes or (width,)), self.width or 1
         starts = np.arange(max(age.max() + 2 - span, 1))
         inside = (age >= starts[:, None]) & (age < starts[:, None] + span)
-        return Bumps(self.gain * self.decay**starts, inside * (0.5 / self.length**2))
+        return Bumps(self.gain * self.decay**starts, np.where(inside, 0.5 / self.length**2, 0.0))
 
     def chain(self, *gradients: Any) -> list[float]:
         gains, rate = gradients

@@ -5,13 +5,13 @@ of Σ A∘K: one with respect to each of the formula's numbers, then the one wit
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regsysid._types import Array
 
-Gradients = Callable[[Array], tuple[Array, ...]]
+Gradients = Callable[[Array], tuple[Any, ...]]
 
 LEAST_EXPONENT = -48.0
 """Below this a bump is lost in rounding, and would slow the arithmetic with subnormal numbers."""
@@ -41,7 +41,7 @@ class Bumps(NamedTuple):
         np.exp(np.maximum(bumps, LEAST_EXPONENT, out=bumps), out=bumps)
         bumps = bumps.reshape(count, len(x), len(z))
 
-        def gradients(adjoint: Array) -> tuple[Array, ...]:
+        def gradients(adjoint: Array) -> tuple[Any, ...]:
             sums = self.gains[:, None, None] * ((bumps * adjoint) @ right)
             pulls = rates * (sums[..., width:-1] - x * sums[..., -1:])
             return sums[..., -1].sum(axis=1), np.vdot(left, sums), 2 * pulls.sum(axis=0)
@@ -61,7 +61,7 @@ class Separate(Bumps):
             np.maximum(bumps, LEAST_EXPONENT, out=bumps)
         np.exp(bumps, out=bumps)
 
-        def gradients(adjoint: Array) -> tuple[Array, ...]:
+        def gradients(adjoint: Array) -> tuple[Any, ...]:
             sums = np.array([(b * adjoint) @ r.T for b, r in zip(bumps, right, strict=True)])
             sums *= self.gains[:, None, None]
             pulls = 2 * rates[:, 0] * (sums[..., 1] - x.T * sums[..., 2])
@@ -92,7 +92,7 @@ class Power(NamedTuple):
         for _ in range(self.degree - 1):
             lower = lower * base
 
-        def gradients(adjoint: Array) -> tuple[Array, ...]:
+        def gradients(adjoint: Array) -> tuple[Any, ...]:
             inner = adjoint * lower
             pulls = self.degree * (inner @ z)
             return np.vdot(inner, base), self.degree * inner.sum(), x.T @ pulls, pulls @ self.metric

@@ -46,7 +46,7 @@ class Memory:
 
     def chain(self, logs: Array) -> list[float]:
         """The gradient for the hyperparameters, from that for the weights' logarithms."""
-        return [logs.sum(), (1 - self.decay) * (logs @ np.arange(len(logs))), *logs]
+        return [logs.sum(), (1 - self.decay) * float(logs @ np.arange(len(logs))), *logs]
 
 
 @dataclass(frozen=True)
