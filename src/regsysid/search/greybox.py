@@ -26,8 +26,8 @@ def fit_greybox(family: GreyFamily, initial: str = "auto", band: Prefilter | Non
     record, (first, *others) = family.physics.record, sorted(INITIAL[initial])
     errors = Innovations(record, 0, first, band)
     guess = _extended(family, np.zeros(len(family.guess.names)))
-    explored = _explored(family, Innovations(record.liveliest(SKETCH)))
-    fits = _searched(errors, family, [guess, *(fit.theta for fit in explored)])
+    starts = [fit.theta for fit in _explored(family, Innovations(record.liveliest(SKETCH)))]
+    fits = _searched(errors, family, [guess] * (len(record) > SKETCH or not starts) + starts)
     if not fits:
         raise EstimationError(
             "The grey box diverges at the guess. Start from values that give a stable model, "
@@ -48,15 +48,12 @@ def _explored(family: GreyFamily, errors: Innovations) -> list[Fit]:
     powers = np.random.default_rng(0).uniform(-1, 1, (_RESTARTS // 2, len(guess.names)))
     powers = np.vstack([0 * powers[0], *zip(powers, -powers, strict=True)])
     points = np.clip(guess.start / guess.size * (_REACH**powers - 1), *observer.bounds)
-    plain, fits = (
-        Innovations(errors.record),
-        _searched(errors, family, [_extended(family, points[0])]),
-    )
+    fits = _searched(errors, family, [_extended(family, points[0])])
     for tried, point in enumerate(track(list(points), "Trying starting points")):
         if fits and (fits[0].variance < SETTLED or (tried > 2 and _is_white(fits[0]))):
             break
-        if Problem(plain, observer).run(point):
-            start = _extended(family, minimize(plain, observer, point, 12).theta)
+        if Problem(errors, observer).run(point):
+            start = _extended(family, minimize(errors, observer, point, 12).theta)
             fits = _best(fits + _searched(errors, family, [start], 12))
     return fits
 
