@@ -110,13 +110,17 @@ def differentiate(
     divide_four(c, work[BY_A:BY_OFFSET])
     for i in range(nu):
         rows = work[SHARED_ROWS + INPUT_ROWS * i :]
-        rows[:RESPONSE].fill(0.0)
+        f = _monic(theta, edges, nu + 3 + i)
+        rows[: RESPONSE if len(f) > 1 else BY_F].fill(0.0)
         multiply(d, u[i], rows[BY_B], _ZERO)
+        if len(f) == 1:
+            divide(c, rows[BY_B])
+            continue
         multiply(minus_d, rows[RESPONSE], rows[BY_F], _ZERO)
         _add_impulses(rows[BY_X], first, d, 1.0)
         multiply(minus_d, work[DISTURBANCE], rows[BY_MEASURED], _ZERO)
         multiply(d[:1], rows[BY_F], rows[BY_MEASURED], _ZERO)
-        divide_four(_monic(theta, edges, nu + 3 + i), rows)
+        divide_four(f, rows)
         divide_four(c, rows)
 
     step, total = work[BY_OFFSET], 0.0
@@ -133,12 +137,13 @@ def differentiate_by_levels(theta: Array, edges: Ints, nk: Ints, levels: int, wo
     The output's is AD/C of a step, and takes the offset's row. An input's is −BD/(CF) of a step,
     and takes the row of its X.
     """
-    given = work[BY_OFFSET].copy()
+    nu, step, given = len(nk), work[BY_OFFSET].copy(), np.zeros(work.shape[1])
     work[BY_OFFSET].fill(0.0)
-    multiply(_monic(theta, edges, _ZERO), given, work[BY_OFFSET], _ZERO)
+    multiply(_monic(theta, edges, _ZERO), step, work[BY_OFFSET], _ZERO)
     for i in range(levels - 1):
         row, total = work[SHARED_ROWS + INPUT_ROWS * i + BY_X], 0.0
+        has_poles = edges[nu + 4 + i] > edges[nu + 3 + i]
         for t in range(len(row)):
-            total -= row[t]
+            total = total - row[t] if has_poles else -step[t]
             given[t], row[t] = total, 0.0
         multiply(theta[edges[1 + i] : edges[2 + i]], given, row, nk[i])

@@ -54,7 +54,7 @@ def fit_polynomial(
     penalty: Quadratic | None = None,
     band: Prefilter | None = None,
     iterations: int = 200,
-    tolerance: float = 1e-4,
+    tolerance: float = 1e-3,
 ) -> PolynomialFit:
     """Minimize the prediction error of a record with one output. All is in its scaled units.
 
@@ -113,15 +113,16 @@ def likely_rests(record: Record) -> tuple[str, ...]:
 
     A step test says little about its start but that it was steady, and unknown earlier inputs would
     leave the gain open. So inputs that move in steps are first taken to have been where they begin.
+    On a long record, an unknown level is as good as an unknown state.
     """
     firsts = record.u[record.bounds[:-1]]
     in_steps = np.count_nonzero(record.u[1:] != record.u[:-1]) < _RARE * record.u.size
     steady = record.offset and in_steps and (firsts == firsts[0]).all()
-    return ("first", "unknown") if steady else ("unknown",)
+    return ("first",) * bool(steady) + ("unknown",) * (len(record) <= 2 * _WINDOW)
 
 
 def finish(
-    errors: PolynomialErrors, found: Solution, iterations: int = 200, tolerance: float = 1e-4
+    errors: PolynomialErrors, found: Solution, iterations: int = 200, tolerance: float = 1e-3
 ) -> Solution:
     """Carry a search on to its end, along the edge of stability if it gets there."""
     last, left = found, max(iterations - found.iterations, 0)

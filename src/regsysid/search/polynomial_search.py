@@ -117,7 +117,7 @@ class Fitter:
             fitted,
             pilot=pilot,
             starts=self._latest,
-            rests=likely_rests(record)[: None if final else -1],
+            rests=[rest for rest in likely_rests(record) if final or rest == "first"],
             penalty=penalty,
             band=self.band,
             **({} if final else _ROUGH),
