@@ -130,7 +130,7 @@ def test_unlabelled_inputs_come_in_any_form_and_change_the_fit():
 def test_autoregressive_terms_with_simulated_outputs_for_unlabelled_inputs():
     u = np.random.default_rng(5).uniform(-1.2, 1.2, 30)
     model = rs.s3i(record(50, system=systems.rational), 1, na=range(3), unlabeled=u)
-    assert model.report.orders["na"] >= 1
+    assert model.report.orders["na"] >= 1 and "evidence" in model.report.candidates[0]
     assert miss(model, systems.rational) < 0.3
     lagged = model.manifold.points[model.manifold.sequences < 0][:, 0]
     assert np.corrcoef(lagged[-20:], systems.rational(u)[-21:-1])[0, 1] > 0.95

@@ -22,7 +22,6 @@ from regsysid.estimators.s3i_model import s3i_model
 from regsysid.models.kernel import KernelModel
 from regsysid.models.manifold import S3IModel
 from regsysid.models.model import warned
-from regsysid.regression.engine import TUNINGS
 from regsysid.regression.manifold import Smoothing
 from regsysid.regression.manifold_graph import GRAPHS
 from regsysid.search.manifold import TUNING_ROWS, Problem, Structure, Unlabeled, rank
@@ -45,7 +44,7 @@ def s3i(
     nk: Any = 1,
     unlabeled: Any = None,
     graph: str = "dynamic",
-    tuning: str = "gcv",
+    tuning: str | None = None,
     width: float | None = None,
     edge_width: float | None = None,
     alpha: float | None = None,
@@ -73,6 +72,7 @@ def s3i(
             points too, "nearest" links measured regressors by distance, "full" links all points,
             and "auto" takes the one of these that scores best.
         tuning: "gcv", "cv" (leave-one-out) or "evidence", for hyperparameters, orders and graph.
+            By default the paper's GCV, but the evidence with ``na``, where GCV's models run away.
         width: σ in the kernel exp(−‖φ − φ′‖²/σ²).
         edge_width: σₑ in wᵢⱼ = exp(−‖φᵢ − φⱼ‖²/(2σₑ²)).
         alpha: Copies lie within 1/α of half the least distance between two measured regressors.
@@ -81,17 +81,18 @@ def s3i(
         offset: Centre the signals.
         outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
     """
-    check_choice("tuning", tuning, TUNINGS)
     check_choice("outliers", outliers, ("auto", "keep"))
     given = _checked(Smoothing(width, edge_width, alpha, manifold, tikhonov))  # type: ignore[arg-type]
     record = prepare(data, offset, "keep")
     delays = _delays(record, nk)
     structures = _structures(record, order, na, max(delays), graph)
+    recursive = any(structure.na for structure in structures)
+    tuning = ("evidence" if recursive else "gcv") if tuning is None else tuning
     if outliers == "auto":
         record = cleaned(data, offset, outliers, partial(_judge, structures, delays))[0]
     extra = _unlabeled(record, unlabeled)
     problem = Problem(record, delays, _draws(record, copies, seed), extra, given, tuning)
-    if extra.series.size and any(structure.na for structure in structures):
+    if extra.series.size and recursive:
         problem = replace(problem, unlabeled=_simulated(problem, structures))
     return warned(_fit(problem, structures))
 

@@ -36,11 +36,11 @@ class Experiment:
         y = self.system(u) + rng.normal(0, truth.std() / 10 ** (self.snr / 20), len(u))
         return Case(rs.Data(u=u, y=y)[LEAD:], rs.Data(u=test, y=truth), seed)
 
-    def s3i(self, case: Case, unlabeled: int = 0, **options: Any) -> Any:
+    def s3i(self, case: Case, tuning: str = "gcv", unlabeled: int = 0, **options: Any) -> Any:
         """S³I, with so many samples of a further input of the same kind."""
         extra = systems.coloured_noise(generator(case.seed, 0), unlabeled, self.pole)
         options |= {"unlabeled": extra} if unlabeled else {}
-        return rs.s3i(case.train, self.nb, na=self.na, seed=case.seed, **options)
+        return rs.s3i(case.train, self.nb, na=self.na, seed=case.seed, tuning=tuning, **options)
 
     def narx(self, case: Case, **options: Any) -> Any:
         return rs.narx(case.train, self.na, self.nb, 1, **options)
@@ -143,7 +143,7 @@ STUDY = Study(
     The base record has 30 samples of white input at an SNR of 20 dB, and the true orders are
     given. Four NFIR and two NARX systems are run on it. The other settings change one thing each,
     and take the six systems in turn. λ_M = 0 is S³I without its manifold term: Tikhonov regression
-    under the same search.
+    under the same search. Both are tuned by GCV, unless the evidence is named.
 
     The options are tried with a coloured input (pole 0.8), whose regressors lie near a manifold.
     "unlabelled" has 150 samples of a further such input in place of the copies.
