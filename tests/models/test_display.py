@@ -94,3 +94,9 @@ def test_a_second_plot_on_the_same_axes_takes_another_colour():
     figure = second.plot(first.plot().axes)
     assert len({line.get_color() for line in figure.axes[0].lines}) == 2
     pyplot.close(figure)
+
+
+def test_a_reduced_model_prints_its_plant_apart_from_its_noise():
+    model = rs.arx(rs.example(), na=8, nb=8, nk=5, prior=None).reduce(2)
+    assert "y(t) = B(q)/A(q) u(t) + H(q) e(t)" in str(model)
+    assert f"A(q) = 1 − {-model.a[1]:.4g} q⁻¹ + {model.a[2]:.4g} q⁻²\n" in str(model)

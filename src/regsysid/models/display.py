@@ -64,7 +64,16 @@ def describe_linear(model: LinearModel) -> Description:
         title += f" ({cell(orders)})"
     if isinstance(system, Polynomials):
         return Description(title, _polynomial_lines(system))
-    return Description(title, _state_space_lines(model.innovations_form))
+    plant, whole = model.plant, model.innovations_form
+    if plant.order == whole.order:
+        return Description(title, _state_space_lines(whole))
+    # The noise has states of its own, as after a reduction, and they would bury the plant's.
+    if system.shape == (1, 1):
+        lines = ["y(t) = B(q)/A(q) u(t) + H(q) e(t)"]
+        lines += [f"B(q) = {_polynomial(model.b)}", f"A(q) = {_polynomial(model.a)}"]
+    else:
+        lines = [line.replace("+ e(t)", "+ H(q) e(t)") for line in _state_space_lines(plant)]
+    return Description(title, [*lines, f"H(q): a noise model of order {whole.noise().order}"])
 
 
 def _channels(model: Model) -> str:

@@ -154,7 +154,7 @@ class Assessment:
         return [
             ("Model", self.model.describe().title),
             ("Data", self.sampling),
-            *(("Note", note) for note in notes),
+            *[("Notes", " ".join(notes))] * bool(notes),
             *(("Warning", warning) for warning in self.model.report.warnings),
             *(("Next", advice) for advice in self.verdict.advice),
         ]

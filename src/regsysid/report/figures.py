@@ -52,6 +52,8 @@ class Channel:
             delay, scale = "no clear effect", "–"
         elif math.isnan(self.time_scale):
             scale = "doesn't settle"
+        elif self.time_scale_std > self.time_scale:
+            scale = "unclear"
         gain = gain if math.isfinite(self.gain) else "none: it integrates"
         return {"Gain": gain, "Delay": delay, "Time scale": scale}
 

@@ -14,6 +14,8 @@ from regsysid._types import Array
 _ORDERS = (12, 24, 48)
 """A model with more states than the last is reduced to the first that keeps ``_TOLERANCE``."""
 _TOLERANCE = 1e-3
+_MOST_AS_FRACTION = 6
+"""States past which the coefficients of a fraction lose the poles to rounding."""
 
 _FRACTION = """\
 num = {num}
@@ -49,7 +51,7 @@ class Snippets:
 
 
 def snippets(model: "rs.LinearModel") -> Snippets:
-    """One channel that was fitted as polynomials is a fraction, and all else is state space."""
+    """One channel of low order, or in polynomials, is a fraction. All else is state space."""
     names = f"{', '.join(model.inputs)} -> {', '.join(model.outputs)}"
     comment = f"{printable(names)}, as deviations from u0 and y0"
     u0, y0 = (x.tolist() if len(x) > 1 else float(x[0]) for x in (model.u0, model.y0))
@@ -65,7 +67,8 @@ def snippets(model: "rs.LinearModel") -> Snippets:
         )
         matlab += f"Gc = tf({above}, {below}, 'InputDelay', {model.delay});  % in continuous time\n"
 
-    if model.system is model.polynomials and model.system.shape == (1, 1):
+    exact = model.system is model.polynomials or model.order <= _MOST_AS_FRACTION
+    if exact and model.system.shape == (1, 1):
         den = np.convolve(model.a, model.f)
         size = max(len(model.b), len(den))
         parts = {
