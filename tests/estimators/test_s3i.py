@@ -200,6 +200,7 @@ def test_output_unrelated_to_the_input_is_said_to_be_so():
         ({"seed": "a"}, "seed is 'a'"),
         ({"nk": [1, 2]}, "nk has 2 values"),
         ({"graph": "ring"}, "graph='ring'"),
+        ({"tuning": "aic"}, "tuning='aic'"),
         ({"width": 0}, "width is 0"),
         ({"manifold": np.nan}, "manifold is nan"),
         ({"unlabeled": np.ones((9, 2))}, "unlabeled has 2 channels"),

@@ -88,6 +88,7 @@ def s3i(
     structures = _structures(record, order, na, max(delays), graph)
     recursive = any(structure.na for structure in structures)
     tuning = ("evidence" if recursive else "gcv") if tuning is None else tuning
+    check_choice("tuning", tuning, TUNINGS)
     if outliers == "auto":
         record = cleaned(data, offset, outliers, partial(_judge, structures, delays))[0]
     extra = _unlabeled(record, unlabeled)
@@ -120,7 +121,7 @@ def _delays(record: Record, nk: Any) -> tuple[int, ...]:
     if not inputs:
         raise DataError("S³I needs an input. For a record of outputs alone, use rs.narx.")
     nk = 1 if nk is None else nk
-    delays = list(nk) if isinstance(nk, list | tuple) or getattr(nk, "ndim", 0) else [nk] * inputs
+    delays = list(nk) if isinstance(nk, list | tuple) or np.ndim(nk) else [nk] * inputs
     if len(delays) != inputs:
         raise EstimationError(f"nk has {len(delays)} values. Give one, or one for each input.")
     return tuple(_whole("nk", delay, MAX_LAGS) for delay in delays)

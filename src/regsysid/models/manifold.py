@@ -70,24 +70,18 @@ class Manifold:
         flat = self.points.shape[1] == 1
         plane = np.c_[self.samples, self.points] if flat else self.points[:, :2]
         names = ("Sample", *self.regressors) if flat else self.regressors
-        points = [
-            Series(*plane[chosen][:: chosen.sum() // _DRAWN_POINTS + 1].T, label, style, colour=k)
-            for chosen, label, style, k in (
-                (self.sequences < 0, "Unlabelled", "points", 2),
-                (self.sequences > 0, "Copies", "rings", 0),
-                (self.sequences == 0, "Measured", "crosses", 4),
-            )
-            if chosen.any()
-        ]
-        links = [
+        drawn = [
             Series(*self._segments(plane, ~self.temporal), "Spatial edges", colour=6),
             Series(*self._segments(plane, self.temporal), "Temporal edges", "dashed", colour=1),
+            Series(*_thinned(plane[self.sequences < 0]), "Unlabelled", "points", colour=2),
+            Series(*_thinned(plane[self.sequences > 0]), "Copies", "rings", colour=0),
+            Series(*_thinned(plane[self.sequences == 0]), "Measured", "crosses", colour=4),
         ]
-        shown = [series for series in links if len(series.x)] + points
+        shown = [series for series in drawn if len(series.x)]
         leverages = Series(self.samples[self.sequences == 0] * 1.0, self.leverages, style="stems")
         freedom = f"{self.degrees_of_freedom:.1f} degrees of freedom in {len(self.leverages)} rows"
         panels = [
-            Panel(shown, *names[:2], title="The points and their graph"),
+            Panel(shown, names[0], names[1], title="The points and their graph"),
             Panel([leverages], "Sample", "Leverage", freedom, y_limits=(0, 1.05)),
         ]
         caption = (
@@ -100,12 +94,13 @@ class Manifold:
         """Draw ``chart()`` on a new figure or on two axes, and return the figure."""
         return self.chart().plot(axes)
 
-    def _segments(self, plane: Array, chosen: Mask) -> Array:
+    def _segments(self, plane: Array, chosen: Mask) -> tuple[Array, Array]:
         """The x and the y of the heaviest chosen edges, with a gap after each."""
         chosen = chosen & (self.weights >= _FAINT * self.weights.max(initial=0))
         heaviest = np.argsort(-self.weights[chosen], kind="stable")[:_DRAWN_EDGES]
         ends = plane[self.edges[chosen][heaviest]]
-        return np.pad(ends, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2).T
+        x, y = np.pad(ends, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2).T
+        return x, y
 
     def __repr__(self) -> str:
         return (
@@ -113,6 +108,11 @@ class Manifold:
             f"{np.sum(~self.temporal)} spatial and {np.sum(self.temporal)} temporal edges, "
             f"{self.degrees_of_freedom:.1f} degrees of freedom"
         )
+
+
+def _thinned(points: Array) -> tuple[Array, Array]:
+    x, y = points[:: len(points) // _DRAWN_POINTS + 1].T
+    return x, y
 
 
 @storable

@@ -114,7 +114,7 @@ def rank(problem: Problem, structures: Sequence[Structure]) -> list[tuple[Struct
     orders = list(dict.fromkeys(structure[:2] for structure in structures))
     if len(rows[0]) > SCREENED_ROWS and len(orders) > SHORTLIST:
         plain = replace(problem, draws=problem.draws[:0], given=replace(problem.given, manifold=0))
-        orders.sort(key=lambda pair: score(plain, Structure(*pair, "spatial")))
+        orders.sort(key=lambda pair: score(plain, Structure(pair[0], pair[1], "spatial")))
         structures = [each for each in structures if each[:2] in orders[:SHORTLIST]]
     scores = [
         (each, score(problem, each)) for each in track(structures, "Trying orders and graphs")

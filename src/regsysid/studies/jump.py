@@ -73,7 +73,7 @@ class _Case:
         return free_run(model, _FINE)
 
     def error(self, places: str, weight: float, width: float) -> dict[str, float]:
-        return {"error": np.mean(np.abs(self.estimate(places, weight, width) - _truth(_FINE)))}
+        return {"error": np.abs(self.estimate(places, weight, width) - _truth(_FINE)).mean()}
 
     def panel(self, places: str, weight: float, width: float) -> Panel:
         added = self.added[places]

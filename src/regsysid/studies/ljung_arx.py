@@ -114,7 +114,8 @@ def _record(case: Case) -> Chart:
     data = case.data
     signals = {"Output": data.y, "Input": data.u}
     panels = [
-        Panel([Series(np.arange(SAMPLES) * 1.0, x)], "Sample", name) for name, x in signals.items()
+        Panel([Series(np.arange(SAMPLES, dtype=float), x)], "Sample", name)
+        for name, x in signals.items()
     ]
     return Chart("The first system's record", [panels])
 

@@ -119,7 +119,7 @@ def present(measured: Measurements) -> Presentation:
         "NMAE on the noise-free test record": summaries.spread(measured, "NMAE", ["dof"]),
     }
     caption = "Free-run errors on a noise-free test record. Lower is better."
-    grids = {"systems": ("Each system", SYSTEMS), "records": ("Other records", RECORDS)}
+    grids = {"systems": ("Each system", [*SYSTEMS]), "records": ("Other records", [*RECORDS])}
     charts = {
         name: Chart(title, _in_pairs([_panel(measured, each) for each in shown]), caption)
         for name, (title, shown) in grids.items()

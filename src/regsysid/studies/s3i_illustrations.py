@@ -58,7 +58,10 @@ def _sampling(seed: int) -> Chart:
     points = _regressors(seed, 0, _WINDOWS[-1])
     variances, directions = np.linalg.eigh(np.cov(points.T))
     axis = points.mean(axis=0) + np.outer([-2.5, 2.5], directions[:, -1]) * np.sqrt(variances[-1])
-    series = [Series(*points.T, "Regressors", "points"), Series(*axis.T, "First component")]
+    series = [
+        Series(points[:, 0], points[:, 1], "Regressors", "points"),
+        Series(axis[:, 0], axis[:, 1], "First component"),
+    ]
     caption = (
         f"The first principal component explains {_share(points)['share']:.1f} % of the variance. "
         "The paper has 91 %, and the limit is (1 + 0.8)/2 = 90 %."
@@ -73,7 +76,8 @@ def _smoothed(seed: int, rows: int, copies: int, **options: Any) -> Any:
     u = coloured_noise(rng, rows + 2, _POLE) / np.sqrt(1 - _POLE**2)
     data = rs.Data(u=u, y=np.convolve(u, [0, 1, 1])[:-2] + rng.normal(size=len(u)))
     fixed = {"width": 3, "edge_width": 10, "alpha": 1, "tikhonov": 0.01, "manifold": 0.01}
-    return rs.s3i(data, 2, copies, seed, **fixed | options)
+    options = fixed | options
+    return rs.s3i(data, 2, copies, seed, **options)
 
 
 def _copies(seed: int) -> Chart:
