@@ -22,6 +22,7 @@ from regsysid.estimators.s3i_model import s3i_model
 from regsysid.models.kernel import KernelModel
 from regsysid.models.manifold import S3IModel
 from regsysid.models.model import warned
+from regsysid.regression.engine import TUNINGS
 from regsysid.regression.manifold import Smoothing
 from regsysid.regression.manifold_graph import GRAPHS
 from regsysid.search.manifold import TUNING_ROWS, Problem, Structure, Unlabeled, rank
