@@ -18,8 +18,6 @@ _TERM_SPREAD = 1.0
 _STATE_SPREAD = 2.0
 _HEAD = 200
 _STRESS = 1.3, -1.3
-_MOST_GROWTH = 1.5
-"""Of an error in the state, over a whole run. An integrator's is about 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +74,19 @@ class BlockFit:
 
     @cached_property
     def score(self) -> float:
-        """The mean loss, raised by BIC's penalty for as many samples as are independent."""
+        """The mean loss, raised by BIC's penalty for as many samples as are independent.
+
+        It is raised further if an error in the state grows over a run. A slightly unstable mode
+        fits slow noise well, and ruins a longer run. An integrator costs nothing.
+        """
         solution = self.solution or self.refined(0).solution
         if solution is None:
             return math.inf
         independent = max(self.loss, 1e-16 * self.runs.count) / self.noise
         penalty = solution.degrees_of_freedom() * max(math.log(independent), 2) / independent
-        return max(self.loss / self.runs.count, 1e-16) * math.exp(min(penalty, 50))
+        state = self.states[self.runs.probe[0]]
+        growth = max(1.0, *(self.system.growth(u, state) for u in self._stresses))
+        return max(self.loss / self.runs.count, 1e-16) * math.exp(min(penalty, 50)) * growth**0.5
 
     @cached_property
     def is_sound(self) -> bool:
@@ -91,14 +95,10 @@ class BlockFit:
         Noise in the probe reaches what the record left unexcited, and a mode that flips its sign
         at every sample must not grow at any slope that a curve takes on the way.
         """
-        if not math.isfinite(self.loss):
+        if not math.isfinite(self.score):
             return False
-        (k, u, limit), system, n = self.runs.probe, self.system, self.system.order
-        noise = 0.2 * np.random.default_rng(0).standard_normal(u.shape)
-        probes = [size * u + noise for size in _STRESS]
-        if max(system.growth(probe, self.states[k]) for probe in probes) > _MOST_GROWTH:
-            return False
-        trace = np.vstack([system.trace(probe, self.states[k]) for probe in probes])
+        (k, _, limit), system, n = self.runs.probe, self.system, self.system.order
+        trace = np.vstack([system.trace(u, self.states[k]) for u in self._stresses])
         if not np.abs(trace[:, system.outputs]).max() < 10 * limit:
             return False
         z = trace[:, : len(self.roles)]
@@ -161,7 +161,24 @@ class BlockFit:
             structure = FreeRun(self.system, self.entries[:0], head, probed=False)
             if head.count and math.isfinite(structure.loss(state)):
                 states[k] = gauss_newton(structure, state, penalty=prior, iterations=20).theta
-        return replace(self, runs=runs, states=states, solution=None)
+        return replace(self, runs=runs, states=states, solution=None).damped()
+
+    def damped(self) -> "BlockFit":
+        """The fit with its states leaking as much as it takes for the run not to diverge."""
+        fit, system = self, self.system
+        for leak in np.geomspace(0.3 / len(self.runs.y), 0.9, 10):
+            if math.isfinite(fit.loss):
+                break
+            matrix = system.matrix.copy()
+            matrix[system.states, : system.states.stop] *= 1 - leak
+            fit = replace(self, system=replace(system, matrix=matrix), solution=None)
+        return fit
+
+    @cached_property
+    def _stresses(self) -> list[Array]:
+        u = self.runs.probe[1]
+        noise = 0.2 * np.random.default_rng(0).standard_normal(u.shape)
+        return [size * u + noise for size in _STRESS]
 
     def _structure(self) -> FreeRun:
         return FreeRun(self.system, self.entries, self.runs)

@@ -100,15 +100,15 @@ class Runs:
         parts = tuple(slice(a, b) for a, b in pairwise(edges))
         return replace(self, u=u, y=y, weight=weight, parts=parts)
 
-    def sample(self, size: int, windows: int = 2) -> "Runs":
-        """At most ``size`` samples, in a few long windows where the outputs vary most."""
+    def sample(self, size: int) -> "Runs":
+        """At most ``size`` samples, in the longest windows there are, where the outputs vary most."""
         if len(self.y) <= size:
             return self
-        pieces = []
-        for part in self.parts:
-            count = -(-(part.stop - part.start) * windows // size)
-            edges = np.linspace(part.start, part.stop, count + 1).astype(int).tolist()
-            pieces += [slice(a, b) for a, b in pairwise(edges)]
+        pieces = [
+            slice(max(stop - size, part.start), stop)
+            for part in self.parts
+            for stop in (*range(part.start + size, part.stop, size), part.stop)
+        ]
         pieces.sort(key=lambda p: -np.sum(self.weight[p] * (self.y[p] - self.y[p].mean(0)) ** 2))
         totals = accumulate(piece.stop - piece.start for piece in pieces)
         kept = [piece for piece, total in zip(pieces, totals, strict=True) if total <= size]

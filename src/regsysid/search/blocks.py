@@ -59,7 +59,9 @@ class Growth:
         if part is runs:
             return fits
         part, linear = runs.sample(_GROWN), [fit for fit in fits if not fit.roles][:1]
-        fits = self.refit([fit for fit in fits if fit.roles][:5], part)
+        # What is best on a part may be fitted to its accidents, so the best of each size goes on.
+        sizes = {(len(fit.roles), fit.system.order): fit for fit in reversed(fits) if fit.roles}
+        fits = self.refit(ranked(sizes.values())[:8], part)
         fits = ranked([*fits[1:], *self._grow(fits[:1], 1, 25)])
         return self.refit(fits[:2] + linear, runs)
 
@@ -130,7 +132,8 @@ class Growth:
         if not self.more_states:
             fits = [fit for fit in fits if fit.system.order in self.orders]
         fits = [fits[k] for k in self.generator.permutation(len(fits))[:_MOST_STARTS]]
-        for iterations in (4, 10):
+        long = bool(fits) and len(fits[0].runs.y) > SCREENED
+        for iterations in (1, 4, 10) if long else (4, 10):
             fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.score)
             fits = list(islice((fit for fit in fits if fit.is_sound), -(-len(fits) // 3)))
         return ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
@@ -138,7 +141,8 @@ class Growth:
     def _refined(self, fit: BlockFit, iterations: int) -> BlockFit:
         fit = fit.reweighted().refined(iterations)
         size, (samples, outputs) = len(fit.entries), fit.runs.y.shape
-        each = 4e-4 + 1e-10 * samples * size * (size * outputs + len(fit.system.matrix) ** 2)
+        flops = samples * size * (size * outputs + len(fit.system.matrix) ** 2)
+        each = 2e-4 + 2e-7 * samples + 1e-10 * flops
         self.work += each * (2 + (fit.solution.iterations if fit.solution else 0))
         return fit
 

@@ -55,12 +55,9 @@ def _core(system: StateSpace, runs: Runs) -> BlockFit:
     """A start that doesn't diverge: its poles are drawn in as far as that takes."""
     matrix = np.pad(np.block([[system.A, system.B], [system.C, system.D]]), ((0, 0), (0, 1)))
     n, free = system.order, np.ones(matrix.shape, bool)
-    for radius in (1, 0.999, 0.99, 0.9, 0.5):
-        matrix[:n, :n] = system.A * radius / max(system.radius, radius)
-        fit = BlockFit(BlockSystem(matrix, n), free, (), runs, np.zeros((len(runs.parts), n)))
-        if np.isfinite(fit.loss):
-            break
-    return standardized(fit)
+    matrix[:n, :n] /= max(system.radius, 1)
+    fit = BlockFit(BlockSystem(matrix, n), free, (), runs, np.zeros((len(runs.parts), n)))
+    return standardized(fit.damped())
 
 
 def _static(runs: Runs) -> BlockFit:
