@@ -234,7 +234,7 @@ def run(table: Table, series: Array, columns: Ints, reach: Array, first: int) ->
 
 
 # Numba's runtime would count references to the arrays at each step, which doubles the time.
-@njit(cache=True, fastmath=_FAST, nogil=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
+@njit(cache=True, fastmath=_FAST, nogil=True, _nrt=False)  # type: ignore[call-overload]
 def _run(
     table: Table,
     series: Array,
