@@ -101,7 +101,7 @@ class Runs:
         return replace(self, u=u, y=y, weight=weight, parts=parts)
 
     def sample(self, size: int) -> "Runs":
-        """At most ``size`` samples, in the longest windows there are, where the outputs vary most."""
+        """At most ``size`` samples, in the longest windows in which the outputs vary most."""
         if len(self.y) <= size:
             return self
         pieces = [

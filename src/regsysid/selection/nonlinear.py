@@ -112,9 +112,8 @@ class _Contest:
             trials["core"] = block_model(kept, core, self.lags)
         if fits and fits[0].roles:
             trials["blocks"] = block_model(kept, fits[0], self.lags)
-        if not (fits and fits[0].is_complete):
-            with suppress(EstimationError):  # The record is past a limit of kernel models.
-                trials |= _kernel_models(kept)
+        with suppress(EstimationError):  # The record is past a limit of kernel models.
+            trials |= _kernel_models(kept)
         return trials, fits
 
     def miss(self, model: Model, held: Mask) -> Array:
