@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (start, fleet, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--files", type=int, default=100)
+    parser.add_argument("--files", type=int, default=40)
     parser.add_argument("--samples", type=int, default=1000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

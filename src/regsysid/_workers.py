@@ -69,7 +69,20 @@ def _attempt(call: _Call) -> Outcome[Any]:
         return Outcome(index, error=f"{type(error).__name__}: {error}")
 
 
-def _dispatch(calls: list[_Call], workers: int, backend: Callable[[], Any]) -> _Outcomes:
+def _attempt_in_own_process(call: _Call) -> Outcome[Any]:
+    """A worker collects garbage every second. Freezing what survives spares it the modules."""
+    outcome = _attempt(call)
+    gc.collect()
+    gc.freeze()
+    return outcome
+
+
+def _dispatch(
+    attempt: Callable[[_Call], Outcome[Any]],
+    calls: list[_Call],
+    workers: int,
+    backend: Callable[[], Any],
+) -> _Outcomes:
     """A death takes innocent tasks with it, so those in flight run again, one at a time."""
     from joblib import Parallel, delayed
 
@@ -83,7 +96,7 @@ def _dispatch(calls: list[_Call], workers: int, backend: Callable[[], Any]) -> _
 
     def run(some: Iterator[_Call]) -> _Outcomes:
         parallel = Parallel(workers, backend(), return_as="generator_unordered", batch_size=1)
-        return parallel(delayed(_attempt)(call) for call in some)
+        return parallel(delayed(attempt)(call) for call in some)
 
     while True:
         try:
@@ -104,7 +117,7 @@ def _on_processes(calls: list[_Call], jobs: int) -> _Outcomes:
     from joblib.parallel import LokyBackend
 
     options = {"nesting_level": 0, "inner_max_num_threads": 1, "initializer": collect_seldom}
-    return _dispatch(calls, jobs, lambda: LokyBackend(**options))
+    return _dispatch(_attempt_in_own_process, calls, jobs, lambda: LokyBackend(**options))
 
 
 def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:
@@ -127,7 +140,7 @@ def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:
 
     try:
         with Client(scheduler, set_as_default=False) as client:
-            yield from _dispatch(calls, -1, lambda: Backend(client=client))
+            yield from _dispatch(_attempt, calls, -1, lambda: Backend(client=client))
     except (OSError, ValueError) as error:
         raise RegsysidError(
             f"The Dask scheduler at {scheduler} can't be used. Check its address and that it "
