@@ -19,6 +19,8 @@ from regsysid.regression.modal.loops import Prior, Signals
 _WORK = 1.2e5
 """Rows times steps, for one input and one experiment."""
 _STEPS = 16, 160
+_WIDER = 1.2
+"""A short chain sees less than the whole posterior, and plants have weak modes that it omits."""
 _SETTLED = 3
 """How far a delay may move once draws are kept. Each sample of that costs a state."""
 
@@ -91,6 +93,11 @@ class ModalAverage:
         counts = [np.count_nonzero(draw.poles) for draws in self.draws for draw in draws]
         return float(np.mean(counts)) / self.record.u.shape[1]
 
+    @property
+    def delays(self) -> Ints:
+        """Each channel's, at the end of its chain."""
+        return np.array([prior.delays for _, prior in self.states])
+
     @cached_property
     def spread(self) -> Spread:
         """The mean and the covariance, on a basis in which every draw is a C and a D."""
@@ -123,7 +130,7 @@ class ModalAverage:
         values = np.hstack([np.moveaxis(x, 0, 2).reshape(2 * count, -1) for x in (C, D)])
         values[::2] -= values[::2].mean(axis=0)
         entries = A.size + B.size + np.arange(values.shape[1])
-        return Spread(system, entries, np.linalg.qr(values / np.sqrt(count), mode="r").T)
+        return Spread(system, entries, np.linalg.qr(_WIDER * values / np.sqrt(count), mode="r").T)
 
 
 def _signals(record: Record, stride: int, output: int, delays: Ints) -> Signals:

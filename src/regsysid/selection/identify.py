@@ -23,6 +23,9 @@ from regsysid.selection.linear.integrators import snapped, with_integrators
 from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
 from regsysid.selection.linear.members import Survey
 
+_DISTORTION = 0.05
+"""What a nonlinearity leaves is not noise, so it doesn't average out: this share of it stays."""
+
 
 @overload
 def identify(
@@ -34,9 +37,9 @@ def identify(data: Data, nonlinear: bool, *, outliers: str = ...) -> Model: ...
 def identify(data: Data, nonlinear: bool = False, *, outliers: str = "auto") -> Model:
     """Fit the best model of a record, with no method, order or delay asked.
 
-    Models of several kinds are weighed by their errors on samples that they weren't fitted to. Their
-    average is cut to the lowest order that loses nothing, and its bands hold the uncertainty of the
-    choice too. ``model.report`` says what was tried and found.
+    Models of several kinds are weighed by their errors on samples that they weren't fitted to.
+    Their average is cut to the lowest order that loses nothing, and its bands hold the uncertainty
+    of the choice too. ``model.report`` says what was tried and found.
 
     Args:
         data: The record.
@@ -68,22 +71,27 @@ def _linear(given: Record) -> LinearModel:
     if choice.kind == "integrating":
         sources = [with_integrators(sources[0], len(survey.record))]
 
+    delays = [member.delays for member in choice.members]
     findings, silent = {"feedback": survey.feedback}, np.zeros(outputs, bool)
     rest: dict[str, Any]
     if diverges(model.plant, record):
         # Only the predictor can be run, so the noise model and operating point stay the fit's own.
         sources = [replace(sources[0], weight=1.0)]
-        plant = simplest(model.innovations_form, sources, record)
+        plant = simplest(model.innovations_form, sources, record, delays)
         system = with_stable_predictor(with_noise(plant, model.innovations_form))
         rest = {"noise": model.noise_covariance, "offset": model.y0, "input_offset": model.u0}
     else:
-        plant = snapped(simplest(average(sources), sources, record))
+        plant = average(sources)
+        missed = leftovers(plant, survey.record).disturbance
+        findings["nonlinearity"] = is_nonlinear(plant, missed, survey.record)
+        doubt = _DISTORTION * missed.var(axis=0) * findings["nonlinearity"]
+        plant = snapped(simplest(plant, sources, record, delays, doubt))
         left = leftovers(plant, record)
         colour, noise = noise_model(left.disturbance, record)
         system = with_noise(plant, colour.realized, tolerance=2 / len(record) ** 0.5)
         sources.append(replace(colour, weight=np.outer(np.ones(outputs), ~in_plant)))
         rest = {"noise": noise, "offset": left.offset, "input_offset": left.input_offset}
-        findings["nonlinearity"] = is_nonlinear(plant, survey.record)
+
         silent = unmoved(plant, left.disturbance, record)
     report = account.report(given, choice, plant.order, findings, silent)
     return linear_model(given, system, report, sources=sources, **rest)

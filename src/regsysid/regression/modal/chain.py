@@ -211,8 +211,7 @@ class Chain:
         rates = _GRID - 1.5 - math.log(self.signals.stride)
         bands = np.exp(rates + 1)
         by_rate = _log_logistic((modes[on, RATE, None] - rates) / loops.RATE_SPREAD).sum(axis=0)
-        by_band = _log_logistic(angles[:, None] / bands).sum(axis=0)
-        by_band -= len(angles) * np.log(bands * np.tanh(np.pi / 2 / bands))
+        by_band = np.log(loops.angle_density.py_func(angles[:, None], bands)).sum(axis=0)
         rate, band = np.argmax(
             rng.gumbel(size=(2, len(_GRID)))
             + np.array([by_rate, by_band])
@@ -231,7 +230,8 @@ class Chain:
         modes, first = self.modes[on], on * self.widest
         inputs, is_tap = modes[:, INPUT].astype(np.int64), modes[:, KIND] == TAP
         poles = np.exp(-np.exp(modes[:, RATE]) + 1j * modes[:, ANGLE]) * ~is_tap
-        sizes = np.exp(self.prior.levels[inputs] + modes[:, SIZE]) * np.sqrt(1 - abs(poles) ** 2)
+        sizes = np.exp(self.prior.levels[inputs] + modes[:, SIZE])
+        sizes *= loops.residue_scale.py_func(poles, self.signals.stride, self.prior.slowest)
         values = np.zeros((2, self.used.size))
         values[:, columns] = mean, deviation
         residues = sizes * (values[:, first] - 1j * values[:, first + self.widest // 2])

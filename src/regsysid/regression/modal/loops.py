@@ -8,7 +8,7 @@ beforehand. Those and the noise variance are integrated out, which leaves the sc
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -20,10 +20,11 @@ OFF, REAL, PAIR, TAP = range(4)
 """The kinds. A tap is the one coefficient just before the delay: a fraction of it, or D."""
 RATE_SPREAD, SIZE_SPREAD = 0.6, 0.3
 """The scales of the logistic priors on a mode's log rate and log amplitude."""
-DRAWS = 7
+DRAWS = 8
 """Uniform numbers that a move takes."""
 _TAP_CHANCE = 0.2
-_FASTEST = 2.0
+_ANYWHERE = 0.1
+_SLOW, _FASTEST = 0.1, 2.0
 _compiled = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
@@ -76,6 +77,17 @@ class Prior(NamedTuple):
 
 
 @_compiled
+def residue_scale(pole: Any, stride: int, slowest: float) -> Any:
+    """Gives all modes like energy, but slow ones like gain, and those near the slowest less.
+
+    Else a slow mode could hide in the noise with a gain that dwarfs the plant's.
+    """
+    near = np.abs(1 - pole)
+    taper = np.minimum(near * stride / _SLOW, 1.0) * np.minimum(near / (10 * np.exp(slowest)), 1.0)
+    return np.sqrt((1 - np.abs(pole) ** 2) * taper)
+
+
+@_compiled
 def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
     """Write a mode's columns as rows of ``out``, and count them.
 
@@ -87,7 +99,7 @@ def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
         return 0
     half, u, delay = len(bounds), signals.u[j], prior.delays[j] - (kind == TAP)
     pole = cmath.exp(complex(-math.exp(mode[RATE]), mode[ANGLE])) * (kind != TAP)
-    size = math.exp(prior.levels[j] + mode[SIZE]) * math.sqrt(1 - abs(pole) ** 2)
+    size = math.exp(prior.levels[j] + mode[SIZE]) * residue_scale(pole, stride, prior.slowest)
     powers, leap, energy = np.empty((2, stride)), 1 + 0j, 0.0
     for k in range(stride):
         powers[0, stride - 1 - k], powers[1, stride - 1 - k] = size * leap.real, size * leap.imag
@@ -181,10 +193,17 @@ def _logit(uniform: float) -> float:
 
 
 @_compiled
+def angle_density(angle: Any, band: Any) -> Any:
+    """Half-logistic up to π, but for a share that is even: modes may lie where no input reaches."""
+    spread = np.cosh(np.minimum(angle / band, 100.0) / 2) ** 2
+    return _ANYWHERE / np.pi + (1 - _ANYWHERE) / (2 * band * np.tanh(np.pi / 2 / band) * spread)
+
+
+@_compiled
 def _log_prior(mode: Array, prior: Prior) -> float:
     rate, size = (mode[RATE] - prior.rate) / RATE_SPREAD, mode[SIZE] / SIZE_SPREAD
-    angle = min(mode[ANGLE] / prior.band, 600.0)
-    return -2 * math.log(math.cosh(rate / 2) * math.cosh(size / 2) * math.cosh(angle / 2))
+    angle = angle_density(mode[ANGLE], prior.band)
+    return math.log(angle) - 2 * math.log(math.cosh(rate / 2) * math.cosh(size / 2))
 
 
 @_compiled
@@ -205,7 +224,10 @@ def _propose(old: Array, new: Array, is_tap: bool, prior: Prior, draws: Array) -
         else:
             new[KIND] = REAL if draws[3] < prior.real else PAIR
             widest = math.tanh(math.pi / 2 / prior.band)
-            new[ANGLE] = 2 * prior.band * math.atanh(draws[4] * widest) * (new[KIND] == PAIR)
+            angle = 2 * prior.band * math.atanh(draws[4] * widest)
+            new[ANGLE] = (math.pi * draws[4] if draws[6] < _ANYWHERE else angle) * (
+                new[KIND] == PAIR
+            )
             new[RATE] = prior.rate + RATE_SPREAD * _logit(draws[5]) if anew else old[RATE]
         odds = birth if old[KIND] == OFF else 0.0
     else:

@@ -62,6 +62,8 @@ def _reasons(record: Record, choice: Choice, order: int) -> Iterator[str]:
             where if len(folds(record)) > 1 else "on the record, which has too few moves to split"
         )
         yield f"{len(choice.members)} kinds of model were compared by their {error} error {where}."
+        if choice.kind == "stable" and any(member.favour for member in choice.members):
+            yield "The modal average had a head start, as small differences in error are chance."
     listed = ", ".join(parts[:-1]) + " and " * (len(parts) > 1) + parts[-1]
     yield _REASONS[choice.kind].format(listed.replace("modal", "the modal"))
     yield f"Order {order} is the lowest that stays well within the uncertainty."

@@ -10,7 +10,7 @@ from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.selection.linear.integrators import integrates
 from regsysid.selection.linear.leftovers import diverges
-from regsysid.selection.linear.members import MODAL, Member, Survey
+from regsysid.selection.linear.members import Member, Survey
 from regsysid.selection.linear.weights import held_back_errors, shares
 
 _EXACT = 1e-16
@@ -54,8 +54,8 @@ def choose(survey: Survey) -> Choice:
     )
     sizes[pool] = np.sqrt(np.mean(errors**2, axis=1))
     if kind == "stable":
-        favoured = np.array([members[k].name == MODAL for k in pool])
-        weights[pool] = np.transpose([shares(each, favoured) for each in errors.transpose(2, 0, 1)])
+        favour = np.array([members[k].favour for k in pool])
+        weights[pool] = np.transpose([shares(each, favour) for each in errors.transpose(2, 0, 1)])
     else:
         costs = len(record) * np.log(sizes[pool] ** 2 + 1e-300).sum(axis=1)
         weights[pool[np.argmin(costs + [len(members[k].model.entries) for k in pool])]] = 1

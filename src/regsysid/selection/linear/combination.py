@@ -7,13 +7,13 @@ from functools import cache
 
 import numpy as np
 
-from regsysid._types import Array, Complex
+from regsysid._types import Array, Complex, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced
 from regsysid.dynamics.statespace import StateSpace, parallel
 from regsysid.models.uncertainty import Bands, Spread
 
-_ALLOWED = 0.6
+_ALLOWED, _MANY = 0.5, 25
 """What the reduction may add to the error, in what one more estimated parameter would add."""
 _ROUNDING = 1e-18
 
@@ -24,39 +24,59 @@ def average(sources: Sequence[Spread]) -> StateSpace:
     for source in sources:
         plant, weight = source.system.plant(), np.asarray(source.weight)[:, :1]
         parts.append(replace(plant, C=weight * plant.C, D=weight * plant.D))
-    return parallel(parts)
+    balanced = Balanced(parallel(parts))
+    return balanced.truncated(balanced.kept.order + np.count_nonzero(balanced.hankel > 1e-11))
 
 
-def simplest(system: StateSpace, sources: Sequence[Spread], record: Record) -> StateSpace:
+def simplest(
+    system: StateSpace,
+    sources: Sequence[Spread],
+    record: Record,
+    delays: Sequence[Ints],
+    doubt: Array | float = 0.0,
+) -> StateSpace:
     """The system with its dead times taken out, and cut to the lowest order that loses nothing.
 
-    The loss is the squared change of G over its variance, summed over frequencies in three ways:
-    evenly, as the record's inputs weigh them, and as a step does. For a model with p parameters a
-    channel, it may be ``_ALLOWED``/p.
+    The loss is the squared change of G over its variance, summed over frequencies in four ways:
+    evenly, as the record's inputs weigh them, as a step does, and by their precision. For a model
+    with p parameters a channel, it may be ``_ALLOWED``/p, with p counted up to ``_MANY``.
+
+    Args:
+        system: The average.
+        sources: The estimates that give its variance.
+        record: What they were fitted to.
+        delays: Guesses of each input's first lag. At each order, the longest that will do is taken.
+        doubt: A variance of each output that the estimates don't own up to.
     """
-    balanced = Balanced(system)
-    whole = balanced.truncated(balanced.order)
-    bands, (outputs, inputs) = Bands(whole, tuple(sources)), system.shape
-    z, weights = _weights(bands, record)
-    target = whole.frequency(z)[..., :inputs]
-    balanced = Balanced(_advanced(whole, bands))
+    bands, (outputs, inputs) = Bands(system, tuple(sources)), system.shape
+    z, weights = _weights(bands, record, np.reshape(doubt, (-1, 1)) / inputs + _ROUNDING)
+    target = system.frequency(z)[..., :inputs]
+    guesses = {tuple(np.maximum(each, system.lags)) for each in (*delays, system.lags + 1, 0)}
+    forms = [
+        Balanced(_advanced(system, np.array(each)))
+        for each in sorted(guesses, key=lambda g: (sum(g), g))
+    ]
+    kept, highest = forms[0].kept.order, forms[0].order
 
     @cache
-    def fitted(order: int) -> tuple[StateSpace, bool]:
-        small, loss = _matched(balanced.truncated(order), balanced.kept.order, z, target, weights)
-        parameters = 1 + order * (inputs + outputs) / (inputs * outputs)
-        return small, bool(
-            loss.mean() <= _ALLOWED / parameters and loss.max() <= 2 * _ALLOWED / parameters
-        )
+    def fitted(order: int) -> StateSpace | None:
+        allowed = _ALLOWED / min(1 + order * (inputs + outputs) / (inputs * outputs), _MANY)
+        for form in reversed(forms):
+            small, loss = _matched(form.truncated(order), kept, z, target, weights)
+            if loss.mean() <= allowed and loss.max() <= 2 * allowed:
+                return small
+        return small if order == highest else None
 
-    low, high = balanced.kept.order, max(balanced.kept.order, 1)
-    while high < balanced.order and not fitted(high)[1]:
+    low, high = kept, max(kept, 1)
+    while high < highest and not fitted(high):
         low, high = high + 1, 2 * high
-    orders = range(low, min(high, balanced.order))
-    return fitted(low + bisect_left(orders, True, key=lambda order: fitted(order)[1]))[0]
+    orders = range(low, min(high, highest))
+    found = fitted(low + bisect_left(orders, True, key=lambda order: bool(fitted(order))))
+    assert found
+    return found
 
 
-def _weights(bands: Bands, record: Record) -> tuple[Complex, Array]:
+def _weights(bands: Bands, record: Record, floor: Array) -> tuple[Complex, Array]:
     """Points just outside the unit circle, and the weight of each channel's squared error there."""
     count, (_, inputs) = len(record), bands.system.shape
     poles = bands.system.realize().poles
@@ -73,19 +93,14 @@ def _weights(bands: Bands, record: Record) -> tuple[Complex, Array]:
     even = np.diff(edges)[:, None] * np.ones(inputs)
     step = even / (angles[:, None] + 10 / count) ** 2
     value = bands.system.frequency(z)[..., :inputs]
-    variance = np.sum(np.square(bands.frequency(z, value, slice(inputs))), axis=0) + _ROUNDING
-    ways = np.array([even, excited, step])[:, :, None]
+    variance = np.sum(np.square(bands.frequency(z, value, slice(inputs))), axis=0) + floor
+    ways = np.array([even, excited, step, even])[:, :, None] + 0 * variance
+    ways[-1] /= variance
     return z, np.mean(ways / np.sum(ways * variance, axis=(1, 3), keepdims=True), axis=0)
 
 
-def _advanced(system: StateSpace, bands: Bands) -> StateSpace:
-    """The system without the first coefficients of each input, as far as they are negligible."""
-    count, inputs = system.memory(int(system.lags.max()) + system.order + 50), system.shape[1]
-    squares = system.impulse(count) ** 2
-    variance = bands.impulse(count, slice(inputs), summed=False) ** 2 + _ROUNDING
-    small = (squares < 0.5 * variance) & (squares < 0.05 * squares.max(axis=0) + _ROUNDING)
-    dropped = np.cumsum(squares, axis=0) < 0.03 * variance.sum(axis=0)
-    firsts = (small & dropped).all(axis=1).argmin(axis=0)
+def _advanced(system: StateSpace, firsts: Ints) -> StateSpace:
+    """The system without the coefficients that come before each input's first lag."""
     lags, B = np.maximum(firsts - 1, system.lags), system.B.copy()
     for j, extra in enumerate(lags - system.lags):
         B[:, j] = np.linalg.matrix_power(system.A, extra) @ B[:, j]

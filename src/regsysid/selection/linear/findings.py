@@ -6,7 +6,7 @@ from scipy.special import fdtri
 from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.selection.linear.leftovers import leftovers, whitened
+from regsysid.selection.linear.leftovers import whitened
 
 _LEVEL = 1e-4
 _WORTHWHILE = 0.05
@@ -14,12 +14,12 @@ _WORTHWHILE = 0.05
 _LAGS = 3
 
 
-def is_nonlinear(plant: StateSpace, record: Record) -> bool:
+def is_nonlinear(plant: StateSpace, disturbance: Array, record: Record) -> bool:
     """Whether squares and cubes of the inputs, or of the free run, explain some of an output.
 
     They enter at the output and through the plant, as in Wiener, Hammerstein and feedback systems.
     """
-    u, run, disturbance = record.u, plant.run(record.u)[0], leftovers(plant, record).disturbance
+    u, run = record.u, plant.run(record.u)[0]
     through = [plant.run(u**power)[0] for power in (2, 3)]
     for i, (errors, y) in enumerate(zip(disturbance.T[:, :, None], run.T[:, :, None], strict=True)):
         fed_back = [plant.run(y**power + 0 * u)[0][:, [i]] for power in (2, 3)]

@@ -1,4 +1,4 @@
-"""Poles that the data can't tell from 1 are put there. Else their gain would be vast, and chance."""
+"""Poles that the data cannot tell from 1 are put there, or their gain would be vast by chance."""
 
 from dataclasses import replace
 
@@ -29,18 +29,21 @@ def integrates(spread: Spread, samples: int) -> bool:
 
 def with_integrators(spread: Spread, samples: int) -> Spread:
     """The estimate given that its slow real poles are 1, unless the data rule that out."""
-    moved, given = np.zeros(spread.factor.shape[1]), spread
+    moved, given, factor = np.zeros(spread.factor.shape[1]), spread, spread.factor
     for _ in range(4):
         poles = _slow_poles(given, samples)
         if abs(poles - 1).max(initial=0) < 1e-8:
             break
-        moved += np.linalg.lstsq(_slopes(given, poles), 1 - poles.real)[0]
+        slopes = _slopes(given, poles)
+        inverse = np.linalg.pinv(slopes)
+        moved += inverse @ (1 - poles.real)
         if moved @ moved > _REACH**2 * len(poles):
             return spread
         vector = spread.system.vector
         vector[spread.entries] += spread.factor @ moved
         given = replace(spread, system=spread.system.with_vector(vector))
-    return given
+        factor = spread.factor - spread.factor @ inverse @ slopes
+    return replace(given, factor=factor)
 
 
 def snapped(plant: StateSpace) -> StateSpace:

@@ -10,8 +10,8 @@ from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced
 from regsysid.dynamics.features import static_gain
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.estimators.arx_orders import Fitter, choose
 from regsysid.models.uncertainty import Spread
-from regsysid.regression.arx import fit_arx
 from regsysid.regression.lagged import with_ones
 from regsysid.regression.stability import stabilized
 
@@ -76,7 +76,7 @@ def centred(x: Array, record: Record) -> Array:
 
 
 def leftovers(plant: StateSpace, record: Record) -> Leftovers:
-    """The operating point at which the free run is best. An integrator's has inputs that hold it."""
+    """The operating point that suits the free run best. Its inputs hold an integrator still."""
     errors, inputs = misses(plant, record), record.u.shape[1]
     balance, integrators = np.zeros(inputs), Balanced(plant).kept
     if integrators.order:
@@ -90,15 +90,17 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
 
 
 def noise_model(disturbance: Array, record: Record) -> tuple[Spread, Array]:
-    """H, as a regularized autoregression, and the covariance of its innovations."""
-    outputs, sizes = disturbance.shape[1], np.maximum(disturbance.std(axis=0), 1e-150)
-    order = max(min(30, 60 // outputs, int(np.diff(record.bounds).max()) // 5), 1)
-    fit = fit_arx(replace(record, y=disturbance / sizes), order, 0, 0, "TC")
+    """H, as the autoregression of least BIC, and the covariance of its innovations."""
+    (_, outputs), inputs = disturbance.shape, np.ones(record.u.shape[1])
+    sizes = np.maximum(disturbance.std(axis=0), 1e-150)
+    most = max(min(30, 60 // outputs, int(np.diff(record.bounds).max()) // (4 * outputs + 4)), 1)
+    fitter = Fitter(replace(record, y=disturbance / sizes), prior=None)
+    fit = choose(fitter, range(1, most + 1), 0, 0, "bic").fit
     fit = stabilized(fit, np.inf) or fit
-    system = fit.system.rescaled(np.ones(record.u.shape[1]), sizes)
-    scales = system.with_vector(np.ones_like(system.vector)).rescaled(1 + 0 * record.u[0], sizes)
-    factor = fit.factor * scales.vector[fit.entries, None]
-    return Spread(system, fit.entries, factor), fit.noise * np.outer(sizes, sizes)
+    scales = fit.system.with_vector(np.ones_like(fit.system.vector)).rescaled(inputs, sizes).vector
+    factor = fit.factor * scales[fit.entries, None]
+    spread = Spread(fit.system.rescaled(inputs, sizes), fit.entries, factor)
+    return spread, fit.noise * np.outer(sizes, sizes)
 
 
 def whitened(errors: Array, record: Record, known: Array | None = None) -> Array:

@@ -30,7 +30,6 @@ from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.subspace import subspace
 from regsysid.selection.linear.leftovers import diverges
 
-MODAL = "modal average"
 _ROWS = 1000
 """A slow record is averaged down to about so many rows for the modal average."""
 _SEARCHED = 8000
@@ -44,14 +43,23 @@ _COEFFICIENTS = 120
 
 @dataclass(frozen=True)
 class Member:
-    """A candidate, and how to fit the same structure to another record of the plant."""
+    """A candidate, and how to fit the same structure to another record of the plant.
+
+    ``favour`` is how much it is trusted beforehand, from 0 to 1.
+    """
 
     model: LinearModel
     fit: Callable[[Record], LinearModel]
+    favour: float = 0.0
 
     @property
     def name(self) -> str:
         return self.model.report.method
+
+    @property
+    def delays(self) -> Ints:
+        """The first lag at which each input reaches any output."""
+        return np.broadcast_to(self.model.report.orders["nk"], self.model.system.shape).min(axis=0)
 
 
 class Survey:
@@ -151,10 +159,11 @@ class Survey:
         start = factored.system(best[1])
         width = start.order * (inputs + 2 * outputs)
         steps = min(int(1e9 / (len(record) * outputs * width**2)), 20)
+        radius = math.inf if self.is_unstable else math.exp(-3 / len(record))
 
         def fit(record: Record) -> LinearModel:
-            found = refine(Innovations(record, skip), start, iterations=steps)
-            orders = {"order": start.order}
+            found = refine(Innovations(record, skip), start, iterations=steps, radius=radius)
+            orders = {"order": start.order, "nk": nk}
             return model_of(Penalized(found, None, {}), "state space", {"orders": orders})
 
         return Member(fit(record), fit)
@@ -172,12 +181,14 @@ class Survey:
             poles = [list(_poles(fit, stride)) for fit in fits]
         direct = not (self.feedback and self.delays.all())
         average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
-        return Member(_modal_model(average), lambda part: _modal_model(average.refitted(part)))
+        favour = min(len(average.draws[0]) / 90, 1) / self.delays.size**0.5
+        return Member(_modal_model(average), lambda r: _modal_model(average.refitted(r)), favour)
 
 
 def _modal_model(average: ModalAverage) -> LinearModel:
     spread, record = average.spread, average.record
-    report = FitReport.of(record, MODAL, orders={"modes": round(average.modes, 1)})
+    orders = {"modes": round(average.modes, 1), "nk": average.delays}
+    report = FitReport.of(record, "modal average", orders=orders)
     return linear_model(
         record, spread.system, report, noise=1.0, entries=spread.entries, factor=spread.factor
     )

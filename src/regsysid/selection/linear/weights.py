@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from regsysid._errors import EstimationError
-from regsysid._types import Array, Complex, Mask
+from regsysid._types import Array, Complex
 from regsysid.data.record import Record
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.runs import correlation_time
@@ -16,8 +16,9 @@ from regsysid.selection.linear.members import Member
 _FOLDS = 3
 _BLOCKS = 24
 _RESAMPLES = 64
-_HANDICAP, _MOST_HANDICAP = 80, 0.3
-"""In squared errors, and at most as a share of their sum."""
+_START, _MOST_START = 80, 0.3
+"""The head start in squared errors, and at most as a share of their sum."""
+_FAR_BEHIND = 1.7
 _LEAST_SHARE = 0.05
 _HOPELESS = 1e3
 
@@ -45,20 +46,21 @@ def held_back_errors(member: Member, record: Record, poles: Complex, one_step: b
         errors = centred(without_start(errors, record, poles, int(model.plant.lags.max())), record)
         return whitened(errors, record) if one_step else errors
 
-    stretches = folds(record)
-    errors = errors_of(member.model) if len(stretches) < _FOLDS else np.empty(record.y.shape)
-    for start, stop in stretches:
+    fitted = errors_of(member.model)
+    errors = fitted.copy()
+    for start, stop in folds(record):
         errors[start:stop] = _HOPELESS
         with suppress(EstimationError):
             errors[start:stop] = errors_of(member.fit(record.without(start, stop)))[start:stop]
-    return errors * record.weight
+    # A fit to everything can go astray where the others didn't.
+    return np.where(fitted.var(axis=0) > errors.var(axis=0), fitted, errors) * record.weight
 
 
-def shares(errors: Array, favoured: Mask) -> Array:
+def shares(errors: Array, favour: Array) -> Array:
     """The mixture of (members, rows) errors that is least, averaged over resampled blocks of rows.
 
-    Held-back errors are a noisy guide, the more so if they are correlated. So a member that isn't
-    ``favoured`` has a handicap.
+    Held-back errors are a noisy guide, the more so if they are correlated. So a member that has
+    ``favour``, from 0 to 1, gets a head start. One that is far behind the best gets no share.
     """
     count = errors.shape[1]
     blocks = np.array_split(errors, min(_BLOCKS, count), axis=1)
@@ -66,7 +68,8 @@ def shares(errors: Array, favoured: Mask) -> Array:
     totals = products.sum(axis=0).diagonal()
     draws = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(blocks)))
     lasting = correlation_time(errors[totals.argmin(), :, None])
-    costs = min(_HANDICAP * lasting / count, _MOST_HANDICAP) / 2 * ~favoured
+    costs = min(_START * lasting / count, _MOST_START) / 2 * (favour.max() - favour)
+    costs += _HOPELESS * (totals > _FAR_BEHIND * totals.min())
     matrices = np.tensordot(draws, products, 1) / max(totals.min(), 1e-300) + costs + costs[:, None]
     weights = _least(matrices).mean(axis=0)
     weights *= weights >= _LEAST_SHARE
