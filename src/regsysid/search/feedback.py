@@ -79,7 +79,7 @@ class _Loop:
         """For each input, by how much "y(t) moves u(t)" describes the record more briefly.
 
         With all their coefficients and Gaussian errors, both directions fit alike. The true one
-        needs fewer coefficients, and leaves errors that are less Gaussian, such as the steps of a
+        needs fewer coefficients, and leaves errors that are more peaked, such as the steps of a
         set point. The unit is one coefficient, and an input without such a tie has 0.
         """
         found = np.zeros(self.inputs)
@@ -113,7 +113,7 @@ class _Loop:
             k = kept.pop(int(shares.argmin()))
             inverse -= np.outer(inverse[k], inverse[k] / inverse[k, k])
         errors = self.columns[:, places[[*kept, -1]]] @ inverse[[*kept, -1], -1]
-        return len(kept) - (math.log(inverse[-1, -1]) + 2 * _negentropy(errors)) / price
+        return len(kept) - (math.log(inverse[-1, -1]) + 2 * _peakedness(errors)) / price
 
 
 def _score(products: Array) -> float:
@@ -122,7 +122,7 @@ def _score(products: Array) -> float:
     return float(total @ np.linalg.pinv(products.T @ products, hermitian=True) @ total)
 
 
-def _negentropy(x: Array) -> float:
-    """How much less entropy a sample has than a Gaussian one, as approximated by Hyvärinen."""
-    x = x / (x.std() + 1e-100)
-    return float(79.047 * (np.mean(np.logaddexp(x, -x)) - math.log(2) - 0.37457) ** 2)
+def _peakedness(x: Array) -> float:
+    """The log-likelihood a sample by which a Laplace distribution beats a Gaussian, if it does."""
+    spread = np.abs(x - np.median(x)).mean() + 1e-100
+    return math.log(max(math.sqrt(math.pi / (2 * math.e)) * float(x.std() / spread), 1))
