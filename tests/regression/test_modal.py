@@ -33,7 +33,9 @@ def test_a_modes_columns_are_the_filtered_input(rate, angle, stride, delay):
     u = np.random.default_rng(0).standard_normal(120)
     signals, _, prior = setting(u, stride, delay)
     columns, pole = np.empty((4, 120 // stride)), np.exp(-np.exp(rate) + 1j * angle)
-    assert loops.regressors(np.array([0, loops.PAIR, rate, angle, 0]), signals, prior, columns) == 4
+    assert (
+        loops.regressors(np.array([0, loops.PAIR, rate, angle, 0, 0]), signals, prior, columns) == 4
+    )
     size = loops.residue_scale(pole, stride, prior.slowest)
     plain = lfilter([0] * delay + [size], [1, -pole], u)[stride - 1 :: stride]
     assert_allclose(columns[0] + 1j * columns[2], plain, atol=1e-12)
@@ -76,7 +78,14 @@ def test_the_sweep_visits_modes_as_often_as_the_dense_posterior_says():
     density = loops.angle_density.py_func(grid, prior.band)
     kinds, rates = rng.integers(1, 3, 3000), rng.logistic(-1, loops.RATE_SPREAD, 3000)
     angles = rng.choice(grid, 3000, p=density / density.sum()) * (kinds - 1)
-    tried = np.c_[0 * kinds, kinds, rates, angles, rng.logistic(0, loops.SIZE_SPREAD, 3000)]
+    tried = np.c_[
+        0 * kinds,
+        kinds,
+        rates,
+        angles,
+        rng.logistic(0, loops.SIZE_SPREAD, 3000),
+        rng.random(3000) < 0.05,
+    ]
     weights = np.array([likelihood(mode) * (prior.slowest < mode[2] < 2) for mode in tried])
 
     white, widths, seen = np.zeros((2, 4, 30)), np.zeros(2, np.int64), []

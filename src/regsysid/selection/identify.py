@@ -85,6 +85,8 @@ def _linear(given: Record) -> LinearModel:
         missed = leftovers(plant, survey.record).disturbance
         findings["nonlinearity"] = is_nonlinear(plant, missed, survey.record)
         doubt = _DISTORTION * missed.var(axis=0) * findings["nonlinearity"]
+        silent = unmoved(missed, survey.record)
+        plant = replace(plant, C=plant.C * ~silent[:, None], D=plant.D * ~silent[:, None])
         plant = snapped(simplest(plant, sources, record, delays, doubt))
         left = leftovers(plant, record)
         colour, noise = noise_model(left.disturbance, record)
@@ -92,6 +94,5 @@ def _linear(given: Record) -> LinearModel:
         sources.append(replace(colour, weight=np.outer(np.ones(outputs), ~in_plant)))
         rest = {"noise": noise, "offset": left.offset, "input_offset": left.input_offset}
 
-        silent = unmoved(plant, left.disturbance, record)
     report = account.report(given, choice, plant.order, findings, silent)
     return linear_model(given, system, report, sources=sources, **rest)

@@ -64,7 +64,7 @@ def first_state(
     inputs = len(delays)
     slots = max(12 // inputs + 2 * (inputs > 1), 4, *map(len, poles))
     slowest = 1 / (signals.stride * np.diff(signals.bounds).max())
-    modes = np.zeros((inputs * (1 + slots), 5))
+    modes = np.zeros((inputs * (1 + slots), 6))
     modes[:, INPUT] = np.r_[:inputs, np.repeat(np.arange(inputs), slots)]
     for j, given in enumerate(poles):
         at = modes[inputs + j * slots :][: len(given)]
@@ -226,7 +226,7 @@ class Chain:
         )
 
     def _draw(self, columns: Ints, mean: Array, deviation: Array) -> Draw:
-        on = np.flatnonzero(self.widths[: len(self.modes)])
+        on = np.flatnonzero(self.widths[: len(self.modes)] * (1 - self.modes[:, loops.IDLE]))
         modes, first = self.modes[on], on * self.widest
         inputs, is_tap = modes[:, INPUT].astype(np.int64), modes[:, KIND] == TAP
         poles = np.exp(-np.exp(modes[:, RATE]) + 1j * modes[:, ANGLE]) * ~is_tap

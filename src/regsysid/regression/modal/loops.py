@@ -1,7 +1,7 @@
 """The compiled part of the chain: a mode's regressors, and a sweep of moves over all modes.
 
-A mode is a row of numbers: its input, its kind, the log of its decay rate, its angle, and the log
-of its amplitude. Its regressors are scaled so that their coefficients have the noise's variance
+A mode is a row of numbers: its input, its kind, the log of its decay rate, its angle, the log of its
+amplitude, and whether it is idle: a disturbance that rings by itself, which no input drives. Its regressors are scaled so that their coefficients have the noise's variance
 beforehand. Those and the noise variance are integrated out, which leaves the score
 −½·ln det(I + XᵀX) − ½·rows·ln(yᵀy − yᵀX(I + XᵀX)⁻¹Xᵀy).
 """
@@ -15,14 +15,14 @@ from numba import njit
 
 from regsysid._types import Array, Ints
 
-INPUT, KIND, RATE, ANGLE, SIZE = range(5)
+INPUT, KIND, RATE, ANGLE, SIZE, IDLE = range(6)
 OFF, REAL, PAIR, TAP = range(4)
 """The kinds. A tap is the one coefficient just before the delay: a fraction of it, or D."""
 RATE_SPREAD, SIZE_SPREAD = 0.6, 0.3
 """The scales of the logistic priors on a mode's log rate and log amplitude."""
-DRAWS = 8
+DRAWS = 9
 """Uniform numbers that a move takes."""
-_TAP_CHANCE = 0.2
+_TAP_CHANCE, _IDLE_CHANCE = 0.2, 0.05
 _ANYWHERE = 0.1
 _SLOW, _FASTEST = 0.1, 2.0
 _compiled = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
@@ -99,7 +99,8 @@ def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
         return 0
     half, u, delay = len(bounds), signals.u[j], prior.delays[j] - (kind == TAP)
     pole = cmath.exp(complex(-math.exp(mode[RATE]), mode[ANGLE])) * (kind != TAP)
-    size = math.exp(prior.levels[j] + mode[SIZE]) * residue_scale(pole, stride, prior.slowest)
+    amplitude = math.exp(prior.levels[j] + mode[SIZE])
+    size = amplitude * residue_scale(pole, stride, prior.slowest) * (1 - mode[IDLE])
     powers, leap, energy = np.empty((2, stride)), 1 + 0j, 0.0
     for k in range(stride):
         powers[0, stride - 1 - k], powers[1, stride - 1 - k] = size * leap.real, size * leap.imag
@@ -117,7 +118,7 @@ def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
             energy += state.real**2 + state.imag**2
             at += stride
     for e in range(half - 1):
-        state = prior.transient * math.sqrt(energy / bounds[-1]) + 0j
+        state = prior.transient * (amplitude if mode[IDLE] else math.sqrt(energy / bounds[-1])) + 0j
         for t in range(bounds[-1]):
             out[1 + e, t] = out[half + 1 + e, t] = 0.0
         for t in range(bounds[e], bounds[e + 1]):
@@ -216,13 +217,17 @@ def _propose(old: Array, new: Array, is_tap: bool, prior: Prior, draws: Array) -
     if old[KIND] != OFF and draws[0] < 0.15:
         new[KIND] = OFF
         return -birth
-    if old[KIND] == OFF or draws[0] < 0.35:
+    if old[KIND] != OFF and draws[0] < 0.2 and not is_tap:
+        new[IDLE] = 1 - old[IDLE]
+        return (new[IDLE] - old[IDLE]) * _logit(_IDLE_CHANCE)
+    if old[KIND] == OFF or draws[0] < 0.38:
         anew = old[KIND] == OFF or draws[1] < 0.5
         new[SIZE] = SIZE_SPREAD * _logit(draws[2])
         if is_tap:
             new[KIND] = TAP
         else:
             new[KIND] = REAL if draws[3] < prior.real else PAIR
+            new[IDLE] = draws[7] < _IDLE_CHANCE
             widest = math.tanh(math.pi / 2 / prior.band)
             angle = 2 * prior.band * math.atanh(draws[4] * widest)
             new[ANGLE] = (math.pi * draws[4] if draws[6] < _ANYWHERE else angle) * (
@@ -261,7 +266,7 @@ def sweep(
     columns, size = white.reshape(blocks * widest, rows), blocks * widest
     gram, moments = np.empty((size, size)), np.empty(size)
     root, along, others = np.empty((size, size)), np.empty(size), np.empty(size, np.int64)
-    raw, trial, proposal = np.empty((widest, rows)), np.empty((widest, rows)), np.empty(5)
+    raw, trial, proposal = np.empty((widest, rows)), np.empty((widest, rows)), modes[0].copy()
     total, count = _dot(y, y, rows), _dot(signals.weight, signals.weight, rows)
     stale = np.ones(blocks, np.int64)
     for k in range(len(modes)):

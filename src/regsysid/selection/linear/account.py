@@ -32,7 +32,7 @@ def report(
     """The report of a model of that order. ``unmoved`` marks the outputs that it can't explain."""
     names = np.array(record.signals.outputs)[unmoved].tolist()
     warnings = [
-        f"The inputs have no effect on {name} that stands out from the noise, so its model is near "
+        f"The inputs have no effect on {name} that stands out from the noise, so its model is "
         "zero. Check the columns, or use a record in which the inputs move more."
         for name in names
     ]

@@ -54,12 +54,23 @@ def choose(survey: Survey) -> Choice:
     )
     sizes[pool] = np.sqrt(np.mean(errors**2, axis=1))
     if kind == "stable":
-        favour = np.array([members[k].favour for k in pool])
-        weights[pool] = np.transpose([shares(each, favour) for each in errors.transpose(2, 0, 1)])
+        for i, favour in enumerate(_favour([members[k] for k in pool]).T):
+            weights[pool, i] = shares(errors[..., i], favour)
     else:
         costs = len(record) * np.log(sizes[pool] ** 2 + 1e-300).sum(axis=1)
         weights[pool[np.argmin(costs + [len(members[k].model.entries) for k in pool])]] = 1
     return Choice(members, kind, one_step, sizes, weights)
+
+
+def _favour(members: list[Member]) -> Array:
+    """Each one's for each output, less where its gain is far vaguer than the others'.
+
+    Such a gain comes from a slow pole that stands for a drift, which errors hardly show.
+    """
+    shape = len(members), *members[0].model.system.shape
+    vagueness = np.linalg.norm(np.reshape([m.model.gain_std for m in members], shape), axis=2)
+    vague = vagueness > 4 * np.median(vagueness, axis=0)
+    return np.array([member.favour for member in members])[:, None] - 2.0 * vague
 
 
 def _members(survey: Survey) -> list[Member]:

@@ -45,6 +45,10 @@ def _lagged(x: Array) -> Array:
     return np.hstack([padded[lag : lag + len(x)] for lag in range(_LAGS)])
 
 
-def unmoved(plant: StateSpace, disturbance: Array, record: Record) -> Mask:
-    """The outputs of which the plant explains next to nothing."""
-    return plant.run(record.u)[0].var(axis=0) < 0.01 * disturbance.var(axis=0)
+def unmoved(disturbance: Array, record: Record) -> Mask:
+    """The outputs that a plant helps to predict no more than a pole and a delay do by chance."""
+    alone, helped = (
+        np.sum((whitened(x, record) * record.weight) ** 2, axis=0) for x in (record.y, disturbance)
+    )
+    chance = np.exp((2 * np.log(len(record)) + 10) / len(record))
+    return (alone < chance * helped) & (disturbance.var(axis=0) > 0.7 * record.y.var(axis=0))

@@ -60,7 +60,7 @@ def shares(errors: Array, favour: Array) -> Array:
     """The mixture of (members, rows) errors that is least, averaged over resampled blocks of rows.
 
     Held-back errors are a noisy guide, the more so if they are correlated. So a member that has
-    ``favour``, from 0 to 1, gets a head start. One that is far behind the best gets no share.
+    more ``favour`` gets a head start. One that is far behind the best gets no share.
     """
     count = errors.shape[1]
     blocks = np.array_split(errors, min(_BLOCKS, count), axis=1)
