@@ -74,10 +74,9 @@ class Growth:
         """
         cores = ranked(linear_cores(runs, self.orders, guide))
         firsts = [ranked(self._children(core)) for core in track(cores, "Placing a curve")]
-        firsts = [fits for fits in firsts if fits]
-        ordered = sorted(firsts, key=lambda fits: fits[0].score)
-        # The best linear core has the second place, whatever its first curve gains.
-        ordered = ordered[:1] + sorted(ordered[1:], key=lambda fits: fits is not firsts[0])
+        ordered = sorted(filter(None, firsts), key=lambda fits: fits[0].score)
+        # Two states, the fewest that hide a signal, have the second place whatever they gain.
+        ordered = ordered[:1] + sorted(ordered[1:], key=lambda fits: fits[0].system.order != 2)
         families = [cores]
         for fits in track(ordered[:count], "Growing models"):
             if fits[0].score <= _HOPELESS * ordered[0][0].score:

@@ -31,8 +31,8 @@ _BLOCKS = 12
 """A record is cut into so many blocks, and every fourth is held back."""
 _SETTLING = 15
 """The first samples of an experiment set its state, so they are never held back."""
-_HANDICAPS = {"linear": 1.0, "core": 1.0, "blocks": 1.1, "kernel": 1.2, "refined": 1.2}
-"""Factors on the held-back errors, so that a close call goes to the plainer model."""
+_MARGINS = {"blocks": 1.1, "kernel": 1.2, "refined": 1.2}
+"""The factor by which each kind of model must beat the linear ones."""
 _NEAR = 1.5
 """A fit joins an ensemble if its score is within this factor of the best."""
 
@@ -50,22 +50,22 @@ def identify_nonlinear(
         trials, fits = contest.trials(held)
         for kind, model in trials.items():
             misses.setdefault(kind, []).append(contest.miss(model, held))
-        sizes = {kind: _size(misses[kind]) for kind in trials}
-        winner = min(sizes, key=lambda kind: _HANDICAPS[kind] * sizes[kind])
+        winner = _winner({kind: misses[kind] for kind in trials})
         # A few blocks of a short record can mislead, so a clear gain in fit gets a second chance.
         clear = "blocks" in trials and all(f.roles or f.score > 2 * fits[0].score for f in fits)
-        if winner == "blocks" or not clear or len(record) > SCREENED:
+        if winner != "linear" or not clear or len(record) > SCREENED:
             break
 
     rows = tuple(
         {"model": model.describe().title, "held-back RMSE": _rmse(misses[kind], record)}
         for kind, model in trials.items()
     )
-    if winner in ("linear", "core"):
+    if winner == "linear":
         return _reported(linear, rows, "No nonlinear model beat a linear one on held-back samples.")
+    share = _size(misses[winner]) / _size(misses["linear"])
     note = (
-        f"On held-back samples, this kind of model had {sizes[winner] / sizes['linear']:.2g} of "
-        "the linear model's error in free run. It was then fitted to all samples."
+        f"On held-back samples, this kind of model had {share:.2g} of the linear model's error in "
+        "free run. It was then fitted to all samples."
     )
     if winner == "blocks":
         return _reported(contest.final_blocks(fits), rows, note)
@@ -158,6 +158,20 @@ def _kernel_models(record: Record) -> dict[str, KernelModel]:
     if not len(model.system.fed_back):
         return {"kernel": model}
     return {"kernel": model, "refined": refined_on_free_run(model, record)}
+
+
+def _winner(misses: dict[str, list[Array]]) -> str:
+    """The kind of model to fit. Kernels extrapolate worse, so one must win on every block."""
+    sizes = {kind: _size(own) for kind, own in misses.items()}
+    linear = min(sizes["linear"], sizes.get("core", math.inf))
+    better = [kind for kind in sizes if _MARGINS.get(kind, math.inf) * sizes[kind] < linear]
+    if not better:
+        return "linear"
+    best = min(better, key=sizes.__getitem__)
+    if "blocks" not in misses:
+        return best
+    pairs = zip(misses[best][-1], misses["blocks"][-1], strict=True)
+    return best if all(_size([own]) < _size([other]) for own, other in pairs) else "blocks"
 
 
 def _size(misses: list[Array]) -> float:
