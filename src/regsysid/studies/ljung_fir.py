@@ -159,7 +159,7 @@ STUDY = Study(
     with ridge and TC on 50. Two fixed penalties are then swept, to hold the slides' MSE formula
     against the runs.
     """,
-    500,
+    200,
     trials,
     present,
 )

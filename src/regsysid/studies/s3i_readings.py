@@ -146,7 +146,7 @@ STUDY = Study(
     order scored on its own samples. The oracles pick from a grid by the test error. No user can,
     but they show what ideal tuning gets from the manifold term.
     """,
-    100,
+    50,
     trials,
     present,
 )
