@@ -78,7 +78,7 @@ def scaling(full):
         ("`state_space(order=4)`", 4, 1, (3, 4, 5, 6), fourth),
         ("`state_space()`", 4, 1, (3, 5, 6), rs.state_space),
         ("`state_space(order=10)`", 10, 5, (3, 4, 5), tenth),
-        ("`state_space()`", 10, 5, (3, 4, 5), rs.state_space),
+        ("`state_space()`", 10, 5, (3, 4), rs.state_space),
         ("`process()`", 1, 1, (3, 5, 6), rs.process),
         ("`spectrum()`", 4, 1, (3, 5, 6), rs.spectrum),
     ]
