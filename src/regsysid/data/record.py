@@ -65,6 +65,11 @@ class Record:
         """The outputs with NaN where they have no weight."""
         return np.where(self.weight > 0, self.y, np.nan)
 
+    @property
+    def ranks(self) -> Ints:
+        """The inputs in an order that their values decide, for searches that take them in turn."""
+        return np.argsort(np.einsum("ij,ij->j", self.u[1:], self.u[:-1]), kind="stable")
+
     def output(self, index: int) -> "Record":
         """The record with one of its outputs."""
         one, scaling, signals = slice(index, index + 1), self.scaling, self.signals

@@ -15,7 +15,7 @@ from regsysid.search.pilot import Pilot
 from regsysid.search.polynomial import fit_polynomial, likely_rests
 
 _HIGHEST = 12
-_QUICK: dict[str, Any] = {"iterations": 30, "tolerance": 0.01}
+_QUICK: dict[str, Any] = {"iterations": 15, "tolerance": 0.05}
 
 
 def bic(fit: PolynomialFit) -> float:
@@ -60,7 +60,7 @@ class Ladder:
             return best
         moves = [{"nb": -1}, {"nk": 1, "nb": -1}, {"nk": -1, "nb": 1}, {"nb": 1}]
         moves += [{"nb": -1, "nf": -1}, {"nc": -1}] if is_bj else [{"na": -1}]
-        for channel in range(len(self.delays)):
+        for channel in self.record.ranks.tolist():
             best = self._repeat(best, moves, channel)
         return best
 

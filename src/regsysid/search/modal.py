@@ -1,7 +1,7 @@
 """The average of all sums of modes, each weighed by its posterior probability given a record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,9 +16,9 @@ from regsysid.models.uncertainty import Spread
 from regsysid.regression.modal.chain import Chain, Draw, first_state
 from regsysid.regression.modal.loops import Prior, Signals
 
-_WORK = 1.2e5
+_WORK = 0.9e5
 """Rows times steps, for one input and one experiment."""
-_STEPS = 16, 160
+_STEPS = 16, 200
 _WIDER = 1.2
 """A short chain sees less than the whole posterior, and plants have weak modes that it omits."""
 _SETTLED = 3
@@ -38,12 +38,14 @@ class ModalAverage:
 
     Attributes:
         stride: The samples that are averaged into one row. The model is exact whatever it is.
+        ranks: The order in which the chains hold the inputs.
         draws: For each output, those after the chain has settled.
         states: Where each chain ended.
     """
 
     record: Record
     stride: int
+    ranks: Ints
     draws: list[list[Draw]]
     states: list[tuple[Array, Prior]]
 
@@ -60,32 +62,31 @@ class ModalAverage:
 
         ``direct`` allows an input to act within the sample.
         """
-        signals = _signals(record, stride, 0, delays[0])
-        guesses = zip(np.maximum(delays, 1), poles, strict=True)
-        states = [first_state(signals, *guess, int(not direct)) for guess in guesses]
-        return cls._run(record, stride, states, steps_for(record, stride))
+        ranks, signals = record.ranks, _signals(record, stride, 0, delays[0])
+        states = [
+            first_state(signals, np.maximum(lags[ranks], 1), [each[j] for j in ranks], 1 - direct)
+            for lags, each in zip(delays, poles, strict=True)
+        ]
+        return cls(record, stride, ranks, [], states)._run(record, steps_for(record, stride))
 
     def refitted(self, record: Record) -> "ModalAverage":
         """A short run on another record of the same plant, from where this one ended."""
-        return self._run(record, self.stride, self.states, len(self.draws[0]) // 6 + 4)
+        return self._run(record, len(self.draws[0]) // 7 + 4)
 
-    @classmethod
-    def _run(
-        cls, record: Record, stride: int, states: list[tuple[Array, Prior]], steps: int
-    ) -> "ModalAverage":
-        draws, ends, y = [], [], record.coarse(stride).y
-        for i, (modes, prior) in enumerate(track(states, "Averaging over modes")):
-            chain = Chain(
-                _signals(record, stride, i, prior.delays), y[:, i].copy(), modes, prior, i
-            )
+    def _run(self, record: Record, steps: int) -> "ModalAverage":
+        draws, ends, y = [], [], record.coarse(self.stride).y
+        ranked = replace(record, u=record.u[:, self.ranks])
+        for i, (modes, prior) in enumerate(track(self.states, "Averaging over modes")):
+            signals = _signals(ranked, self.stride, i, prior.delays)
+            chain = Chain(signals, y[:, i].copy(), modes, prior)
             for _ in range(steps // 4):
                 chain.step()
-            chain.reach = np.clip(
-                np.add.outer([-_SETTLED, _SETTLED], chain.prior.delays), *chain.reach
-            )
-            draws.append([chain.step() for _ in range(steps - steps // 4)])
+            near = np.add.outer([-_SETTLED, _SETTLED], chain.prior.delays)
+            chain.reach = np.clip(near, *chain.reach)
+            kept = (chain.step() for _ in range(steps - steps // 4))
+            draws.append([draw._replace(inputs=self.ranks[draw.inputs]) for draw in kept])
             ends.append((chain.modes, chain.prior))
-        return cls(record, stride, draws, ends)
+        return replace(self, record=record, draws=draws, states=ends)
 
     @property
     def modes(self) -> float:
@@ -96,7 +97,7 @@ class ModalAverage:
     @property
     def delays(self) -> Ints:
         """Each channel's, at the end of its chain."""
-        return np.array([prior.delays for _, prior in self.states])
+        return np.array([prior.delays for _, prior in self.states])[:, np.argsort(self.ranks)]
 
     @cached_property
     def spread(self) -> Spread:

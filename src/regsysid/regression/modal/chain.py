@@ -84,11 +84,9 @@ class Chain:
         reach: The least and the most that each input's delay may be.
     """
 
-    def __init__(
-        self, signals: loops.Signals, y: Array, modes: Array, prior: loops.Prior, seed: int
-    ) -> None:
+    def __init__(self, signals: loops.Signals, y: Array, modes: Array, prior: loops.Prior) -> None:
         self.signals, self.y, self.modes, self.prior = signals, y, modes.copy(), prior
-        self.rng = np.random.default_rng(seed)
+        self.rng, self.steps = np.random.default_rng(0), 0
         self.reach = np.outer([1, signals.starts[0] - signals.stride - 1], prior.delays > 0)
         time, waves = (np.arange(len(y)) + 0.5) / len(y), np.arange(1, _WAVES + 1)[:, None]
         constant = np.full(len(y), 1e4)
@@ -100,16 +98,20 @@ class Chain:
         self.rows = float(signals.weight @ signals.weight)
 
     def step(self) -> Draw:
-        """Move every part once."""
-        self._draw_hyperparameters()
-        fit = self._move_delay(self._regression())
-        raw = self.raw.reshape(-1, len(self.y))[fit.columns]
-        fit = self._move_drift(self._move_sizes(fit))
-        shocks = math.sqrt(fit.variance) * self.rng.normal(size=len(fit.along))
+        """Move the modes and the noise, and in turn one half of the rest."""
+        self.steps += 1
+        fit = self._regression()
+        if self.steps % 2:
+            self._draw_hyperparameters()
+            fit = self._move_delay(fit)
+        else:
+            fit = self._move_drift(self._move_sizes(fit))
+        # With these signs, a signal's own sign changes nothing but the residues'.
+        shocks = math.sqrt(fit.variance) * self.rng.normal(size=len(fit.along)) * np.sign(fit.along)
         mean, deviation = dtrtrs(fit.root, np.array([fit.along, shocks]).T, lower=1, trans=1)[0].T
         draw = self._draw(fit.columns, mean, deviation)
 
-        noise = self.y - ((mean + deviation) * fit.scales) @ raw
+        noise = self.y - ((mean + deviation) * fit.scales) @ self.raw[self.used]
         filters = draw_filters(noise, self.signals.weight, min(int(self.rows) // 10, 30), self.rng)
         self.signals = self.signals._replace(filters=filters)
         self._fill()

@@ -1,8 +1,9 @@
 """The compiled part of the chain: a mode's regressors, and a sweep of moves over all modes.
 
-A mode is a row of numbers: its input, its kind, the log of its decay rate, its angle, the log of its
-amplitude, and whether it is idle: a disturbance that rings by itself, which no input drives. Its regressors are scaled so that their coefficients have the noise's variance
-beforehand. Those and the noise variance are integrated out, which leaves the score
+A mode is a row of numbers: its input, its kind, the log of its decay rate, its angle, the log of
+its amplitude, and whether it is idle: a disturbance that rings by itself, which no input drives.
+Its regressors are scaled so that their coefficients have the noise's variance beforehand. Those
+and the noise variance are integrated out, which leaves the score
 −½·ln det(I + XᵀX) − ½·rows·ln(yᵀy − yᵀX(I + XᵀX)⁻¹Xᵀy).
 """
 

@@ -62,11 +62,14 @@ def _reasons(record: Record, choice: Choice, order: int) -> Iterator[str]:
             where if len(folds(record)) > 1 else "on the record, which has too few moves to split"
         )
         yield f"{len(choice.members)} kinds of model were compared by their {error} error {where}."
-        if choice.kind == "stable" and any(member.favour for member in choice.members):
-            yield "The modal average had a head start, as small differences in error are chance."
-    listed = ", ".join(parts[:-1]) + " and " * (len(parts) > 1) + parts[-1]
-    yield _REASONS[choice.kind].format(listed.replace("modal", "the modal"))
+        if choice.kind == "stable" and (ahead := [m.name for m in choice.members if m.favour]):
+            yield f"Small differences in error are chance, so {_listed(ahead)} had a head start."
+    yield _REASONS[choice.kind].format(_listed(parts))
     yield f"Order {order} is the lowest that stays well within the uncertainty."
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(", ".join(names).replace("modal", "the modal").rsplit(", ", 1))
 
 
 def _rows(choice: Choice) -> Iterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.selection.linear.integrators import integrates
 from regsysid.selection.linear.leftovers import diverges
-from regsysid.selection.linear.members import Member, Survey
+from regsysid.selection.linear.members import MODAL, Member, Survey
 from regsysid.selection.linear.weights import held_back_errors, shares
 
 _EXACT = 1e-16
@@ -56,6 +56,7 @@ def choose(survey: Survey) -> Choice:
     if kind == "stable":
         for i, favour in enumerate(_favour([members[k] for k in pool]).T):
             weights[pool, i] = shares(errors[..., i], favour)
+        _hedge(members, sizes, weights)
     else:
         costs = len(record) * np.log(sizes[pool] ** 2 + 1e-300).sum(axis=1)
         weights[pool[np.argmin(costs + [len(members[k].model.entries) for k in pool])]] = 1
@@ -71,6 +72,23 @@ def _favour(members: list[Member]) -> Array:
     vagueness = np.linalg.norm(np.reshape([m.model.gain_std for m in members], shape), axis=2)
     vague = vagueness > 4 * np.median(vagueness, axis=0)
     return np.array([member.favour for member in members])[:, None] - 2.0 * vague
+
+
+def _hedge(members: list[Member], errors: Array, weights: Array) -> None:
+    """Where the data say little, the prior decides. So share the modal one's weight with TC's."""
+    places = {member.name: k for k, member in enumerate(members)}
+    if {MODAL, "ARX (TC)"} <= places.keys():
+        modal, tc = places[MODAL], places["ARX (TC)"]
+        model = members[modal].model
+        response = model.impulse(int(model.plant.lags.max()) + 100)
+        variance, energy = (
+            np.sum(np.reshape(x, (-1, *model.system.shape)) ** 2, axis=(0, 2))
+            for x in (response.std, response.value)
+        )
+        share = np.minimum(3 * variance / (energy + 1e-300), 0.4)
+        moved = weights[modal] * share * (share > 0.1) * (errors[tc] < 1.1 * errors[modal])
+        weights[modal] -= moved
+        weights[tc] += moved
 
 
 def _members(survey: Survey) -> list[Member]:

@@ -15,6 +15,8 @@ from regsysid.models.uncertainty import Bands, Spread
 
 _ALLOWED, _MANY = 0.5, 25
 """What the reduction may add to the error, in what one more estimated parameter would add."""
+_VAGUE = 0.04
+"""Past this share of the response's energy, more variance allows no more change."""
 _ROUNDING = 1e-18
 
 
@@ -96,7 +98,10 @@ def _weights(bands: Bands, record: Record, floor: Array) -> tuple[Complex, Array
     variance = np.sum(np.square(bands.frequency(z, value, slice(inputs))), axis=0) + floor
     ways = np.array([even, excited, step, even])[:, :, None] + 0 * variance
     ways[-1] /= variance
-    return z, np.mean(ways / np.sum(ways * variance, axis=(1, 3), keepdims=True), axis=0)
+    totals = np.sum(ways * variance, axis=(1, 3), keepdims=True)
+    energy = np.sum(ways[0] * (abs(value) ** 2 + floor), axis=(0, 2), keepdims=True)
+    totals[0] = np.minimum(totals[0], _VAGUE * energy + _ROUNDING)
+    return z, np.mean(ways / totals, axis=0)
 
 
 def _advanced(system: StateSpace, firsts: Ints) -> StateSpace:

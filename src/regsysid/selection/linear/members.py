@@ -30,6 +30,7 @@ from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.subspace import subspace
 from regsysid.selection.linear.leftovers import diverges
 
+MODAL = "modal average"
 _ROWS = 1000
 """A slow record is averaged down to about so many rows for the modal average."""
 _SEARCHED = 8000
@@ -125,7 +126,7 @@ class Survey:
             fits = [refit(record.output(i), f, whole) for i, f in enumerate(found)]
             return polynomial_model(record, fits, FitReport.of(record, structure, orders=orders))
 
-        return Member(fit(self.record), fit)
+        return Member(fit(self.record), fit, 0.7 * (self.feedback and structure == "BJ"))
 
     def _regression(self, prior: str | None) -> Member:
         record, lags = self.record, None
@@ -181,14 +182,14 @@ class Survey:
             poles = [list(_poles(fit, stride)) for fit in fits]
         direct = not (self.feedback and self.delays.all())
         average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
-        favour = min(len(average.draws[0]) / 90, 1) / self.delays.size**0.5
+        favour = min(len(average.draws[0]) / 65, 1) / self.delays.size**0.5
         return Member(_modal_model(average), lambda r: _modal_model(average.refitted(r)), favour)
 
 
 def _modal_model(average: ModalAverage) -> LinearModel:
     spread, record = average.spread, average.record
     orders = {"modes": round(average.modes, 1), "nk": average.delays}
-    report = FitReport.of(record, "modal average", orders=orders)
+    report = FitReport.of(record, MODAL, orders=orders)
     return linear_model(
         record, spread.system, report, noise=1.0, entries=spread.entries, factor=spread.factor
     )
