@@ -12,6 +12,8 @@ from regsysid._threads import single_threaded
 Task = TypeVar("Task")
 Value = TypeVar("Value")
 
+_PATIENCE = {"wait_for_workers_timeout": 60}
+"""Seconds to wait for a cluster's first worker. A busy machine's restart outlasts joblib's 10."""
 _DIED = "The worker died on this task. It may have run out of memory."
 
 
@@ -140,7 +142,7 @@ def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:
 
     try:
         with Client(scheduler, set_as_default=False) as client:
-            yield from _dispatch(_attempt, calls, -1, lambda: Backend(client=client))
+            yield from _dispatch(_attempt, calls, -1, lambda: Backend(client=client, **_PATIENCE))
     except (OSError, ValueError) as error:
         raise RegsysidError(
             f"The Dask scheduler at {scheduler} can't be used. Check its address and that it "
