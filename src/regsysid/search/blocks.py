@@ -87,7 +87,7 @@ class Growth:
 
     def refit(self, fits: Sequence[BlockFit], runs: Runs) -> list[BlockFit]:
         """The same structures on other runs, the best first."""
-        return ranked(self._refined(fit.moved(runs), 25) for fit in track(fits, "Refitting"))
+        return ranked(self._settled(fit.moved(runs)) for fit in track(fits, "Refitting"))
 
     def _grow(self, tried: list[BlockFit], width: int, budget: float) -> list[BlockFit]:
         """Some ranked fits, and those that grow from the best of them."""
@@ -136,6 +136,15 @@ class Growth:
             fits = sorted((self._refined(fit, iterations) for fit in fits), key=lambda f: f.score)
             fits = list(islice((fit for fit in fits if fit.is_sound), -(-len(fits) // 3)))
         return ranked([*fits[:1], *(self._refined(fit, 25) for fit in fits[:2])])[:1]
+
+    def _settled(self, fit: BlockFit) -> BlockFit:
+        """Refine again and again: large errors tighten the prior and the first steps stop short."""
+        fit = self._refined(fit, 25)
+        for _ in range(_ROUNDS):
+            before, fit = fit, self._refined(fit, 25)
+            if not fit.loss < _GAIN * before.loss:
+                break
+        return fit
 
     def _refined(self, fit: BlockFit, iterations: int) -> BlockFit:
         fit = fit.reweighted().refined(iterations)

@@ -53,7 +53,7 @@ def identify_nonlinear(
         winner = _winner({kind: misses[kind] for kind in trials})
         # A few blocks of a short record can mislead, so a clear gain in fit gets a second chance.
         clear = "blocks" in trials and all(f.roles or f.score > 2 * fits[0].score for f in fits)
-        if winner != "linear" or not clear or len(record) > SCREENED:
+        if winner == "blocks" or not clear or len(record) > SCREENED:
             break
 
     rows = tuple(
@@ -68,7 +68,7 @@ def identify_nonlinear(
         "free run. It was then fitted to all samples."
     )
     if winner == "blocks":
-        return _reported(contest.final_blocks(fits), rows, note)
+        return _reported(contest.final_blocks(fits, 4 - len(misses["linear"])), rows, note)
     model = fit_narx(record, **trials[winner].report.orders)
     return _reported(
         refined_on_free_run(model, record) if winner == "refined" else model, rows, note
@@ -134,13 +134,18 @@ class _Contest:
         chosen = 1.0 * (blocks == np.unique(blocks[held])[:, None]) * held
         return chosen @ (record.weight * squares) / np.maximum(chosen @ record.weight, 1)
 
-    def final_blocks(self, known: list[BlockFit]) -> Model:
-        """The block-oriented model of all samples, or an ensemble if several fit about as well."""
+    def final_blocks(self, known: list[BlockFit], count: int) -> Model:
+        """The block-oriented model of all samples, or an ensemble if several fit about as well.
+
+        Args:
+            known: The fits of a trial.
+            count: How many cores of a short record to grow afresh.
+        """
         runs, growth = Runs.of(self.record, self.lags), Growth()
         known = [fit for fit in known if fit.roles]
         families = [growth.refit(known[:2], runs) or known]
         if len(runs.y) <= SCREENED and not families[0][0].is_complete:
-            families += growth.families(runs, self.guide, 3)[1:]
+            families += growth.families(runs, self.guide, count)[1:]
         fits = ranked(fit for family in families for fit in family[:2])
         if len(families) == 1 or fits[0].is_complete:
             fits = fits[:1]
@@ -170,8 +175,9 @@ def _winner(misses: dict[str, list[Array]]) -> str:
     best = min(better, key=sizes.__getitem__)
     if "blocks" not in misses:
         return best
-    pairs = zip(misses[best][-1], misses["blocks"][-1], strict=True)
-    return best if all(_size([own]) < _size([other]) for own, other in pairs) else "blocks"
+    own, others = (np.concatenate(misses[kind][::-1]) for kind in (best, "blocks"))
+    pairs = zip(own, others, strict=False)  # The first trial may lack one of the two.
+    return best if all(_size([a]) < _size([b]) for a, b in pairs) else "blocks"
 
 
 def _size(misses: list[Array]) -> float:
