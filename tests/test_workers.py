@@ -57,7 +57,7 @@ def test_a_cluster_survives_a_task_that_kills_its_workers():
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         distributed.LocalCluster(
-            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
     ):
         found = outcomes([1, "die", "bad", 3], scheduler=cluster.scheduler_address)

@@ -13,7 +13,7 @@ Task = TypeVar("Task")
 Value = TypeVar("Value")
 
 _PATIENCE = {"wait_for_workers_timeout": 60}
-"""Seconds to wait for a cluster's first worker. A busy machine's restart outlasts joblib's 10."""
+"""Seconds to wait for a cluster to have a worker, which may be restarting."""
 _DIED = "The worker died on this task. It may have run out of memory."
 
 

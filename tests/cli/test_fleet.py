@@ -53,7 +53,7 @@ def test_a_cluster_gives_the_same_though_a_worker_dies(command, tmp_path):
                 marker.touch()
                 os._exit(1)
 
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, **options) as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
             client.register_plugin(DieOnce())
