@@ -1,6 +1,6 @@
 """rs.identify(nonlinear=True) beside SysIdentPy, on the records of nonlinearbenchmark.org.
 
-python benchmarks/nonlinear.py [RECORD...] [--save FOLDER]
+python benchmarks/nonlinear.py [RECORD...] [--only LIBRARY]
 """
 
 import argparse
@@ -9,7 +9,6 @@ import math
 import resource
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 from harness import print_table, records
@@ -60,8 +59,13 @@ def ours(model, test, state):
     return rmse(test[state:, 1] - model.simulate(test[state:, 0], start=past))
 
 
+def advanced(x):
+    """The input a sample early, because SysIdentPy's lags start at 1 and ours at 0."""
+    return np.c_[np.r_[x[1:, 0], x[-1, 0]], x[:, 1]]
+
+
 def theirs(model, test, state):
-    run = test[state - model.max_lag :]
+    run = advanced(test)[state - model.max_lag :]
     simulated = model.predict(X=run[:, :1], y=run[: model.max_lag, 1:])
     return rmse((run[:, 1:] - simulated)[model.max_lag :])
 
@@ -73,50 +77,50 @@ def frols(train):
     from sysidentpy.parameter_estimation import LeastSquares
 
     def fit(x, lags, degree, terms):
-        terms = min(terms, math.comb(2 * lags + degree, degree))
-        basis = Polynomial(degree=degree)
         model = FROLS(
             ylag=lags,
-            xlag=lags,
+            xlag=lags + 1,
             order_selection=False,
-            n_terms=terms,
-            basis_function=basis,
+            n_terms=min(terms, math.comb(2 * lags + 1 + degree, degree)),
+            basis_function=Polynomial(degree=degree),
             estimator=LeastSquares(),
         )
-        return model.fit(X=x[:, :1], y=x[:, 1:])
+        return model.fit(X=advanced(x)[:, :1], y=x[:, 1:])
 
     x = np.concatenate(train)
     head, tail = np.split(x[:8000], [len(x[:8000]) * 3 // 4])
-    shapes = [(2, 2), (2, 3), (4, 2), (4, 3), (9, 2)]
-    choices = [(*shape, terms) for shape, terms in itertools.product(shapes, (8, 24))]
-    return fit(x, *min(choices, key=lambda choice: theirs(fit(head, *choice), tail, 10)))
+    shapes = [*itertools.product((2, 3, 4, 6), (2, 3)), (9, 1), (9, 2)]
+    choices = [(*shape, terms) for shape, terms in itertools.product(shapes, (6, 12, 24, 60))]
+    best = min(choices, key=lambda choice: theirs(fit(head, *choice), tail, 10))
+    whole = fit(x, *best)
+    return whole if theirs(whole, tail, 10) < math.inf else fit(head, *best)
 
 
-def cpu_timed(call):
-    began = time.process_time()
-    return call(), f"{time.process_time() - began:.0f}"
-
-
-def row(name, folder):
-    train, tests, state = RECORDS[name](records() / "nonlinear")
+def identified(train):
     data = rs.Data(u=[x[:, 0] for x in train], y=[x[:, 1] for x in train])
-    model, seconds = cpu_timed(lambda: rs.identify(data, nonlinear=True))
+    return rs.identify(data, nonlinear=True)
+
+
+LIBRARIES = {"regsysid": (identified, ours), "SysIdentPy": (frols, theirs)}
+
+
+def row(library, name):
+    train, tests, state = RECORDS[name](records() / "nonlinear")
+    (fit, score), began = LIBRARIES[library], time.process_time()
+    model = fit(train)
+    seconds = time.process_time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    if folder:
-        model.save(folder / f"{name}.json")
-    peer, peer_seconds = cpu_timed(lambda: frols(train))
-    own, other = (
-        " / ".join(f"{score(fitted, test, state):.3g}" for test in tests)
-        for score, fitted in ((ours, model), (theirs, peer))
-    )
-    return name, model.describe().title, own, seconds, peak, other, peer_seconds
+    errors = " / ".join(f"{score(model, test, state):.3g}" for test in tests)
+    title = model.describe().title if library == "regsysid" else f"{model.n_terms} terms"
+    return library, name, title, errors, f"{seconds:.0f}", peak
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(RECORDS), help=", ".join(RECORDS))
-    parser.add_argument("--save", type=Path, help="a folder for the models")
+    parser.add_argument("--only", choices=LIBRARIES)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    header = "Record", "Model", "RMSE", "CPU s", "Peak MB so far", "SysIdentPy", "CPU s"
-    print_table(header, (row(name, options.save) for name in options.names))
+    pairs = itertools.product([options.only] if options.only else LIBRARIES, options.names)
+    header = "Library", "Record", "Model", "RMSE", "CPU s", "Peak MB so far"
+    print_table(header, itertools.starmap(row, pairs))
