@@ -1,6 +1,9 @@
 import csv
 import json
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +12,15 @@ from scipy import stats
 
 import regsysid as rs
 from regsysid.studies import ljung_fir, s3i_illustrations, summaries
-from regsysid.studies.trials import Measurements, Presentation, Row, Study, Trial, generator
+from regsysid.studies.trials import (
+    Measurements,
+    Presentation,
+    Row,
+    Study,
+    Trial,
+    generator,
+    perform,
+)
 
 
 @pytest.fixture
@@ -73,6 +84,18 @@ def test_numbers_are_the_same_for_any_number_of_workers():
     alone, shared = (rs.study("s3i-illustrations", 3, jobs=jobs) for jobs in (1, 2))
     assert alone.csv() == shared.csv()
     assert len(alone.charts) == 8 and alone.title == s3i_illustrations.STUDY.title
+
+
+def test_threads_keep_each_warning_with_its_run():
+    def measure(run):
+        time.sleep(0.01)
+        warnings.warn(str(run), rs.FitWarning, stacklevel=1)
+        return {}
+
+    study = Study("", "", 4, lambda _, run: [Trial("s", "m", partial(measure, run))], None)
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(partial(perform, study, 0), range(4)))
+    assert [rows[0].warning for rows in runs] == list("0123")
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def _gaps(measured: Measurements, noise: str) -> Any:
         f"{reading.split()[1]}{label}": summaries.paired(
             measured, "NMAE", (f"{noise}, {reading}{suffix}", "S³I", "Tikhonov")
         )
-        for suffix, label in (("", ""), (", input fixed", ", fixed u"))
+        for suffix, label in (("", ""), (", input fixed", ", fixed"))
         for reading in _READINGS
     }
     return summaries.boxes(samples, "Difference in NMAE", noise)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ import regsysid as rs
 from regsysid._charts import Chart
 from regsysid._text import Table
 from regsysid._types import Array
+
+_ONE_AT_A_TIME = Lock()
+"""Warnings are caught for a whole process, and a Dask worker may have several threads."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def generator(seed: int, *stream: int) -> np.random.Generator:
 
 def perform(study: Study, seed: int, run: int) -> list[Row]:
     """Carry out the trials of one run. One that fails doesn't stop the others."""
-    with rs.watching(None):
+    with _ONE_AT_A_TIME, rs.watching(None):
         return [_attempt(trial, run) for trial in study.trials(seed, run)]
 
 
