@@ -97,7 +97,9 @@ def best_on_grid(case: Case, judge: rs.Data, graph: str, power: int, grid: Grid)
     options: dict[str, Any] = {"graph": graph, "alpha": 1}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rs.FitWarning)
-        shown = proposed(case, TRUE_ORDER, **options | dict.fromkeys(Grid._fields, 1)).manifold
+        shown = proposed(
+            case, TRUE_ORDER, False, **options | dict.fromkeys(Grid._fields, 1)
+        ).manifold
     unit, measured = np.sqrt(np.mean(case.train.u**2)), (shown.sequences == 0)[:, None]
     points, x = shown.points / unit, sliding_window_view(judge.u[:-1], TRUE_ORDER)[:, ::-1] / unit
     among, across = (cdist(each, points, "sqeuclidean") for each in (points, x))
