@@ -65,6 +65,54 @@ def test_a_microcontrollers_clock_runs_on_past_its_32_bits():
     assert_array_equal(data.u, K)
 
 
+@pytest.mark.parametrize("start", [0.354167, 0.999, 45_292.354167, 739_252.5])
+@pytest.mark.parametrize(
+    ("dt", "decimals"), [(0.5, 12), (1, 5), (1, 8), (10, 6), (60, 4), (60, 15), (300, 5)]
+)
+def test_a_spreadsheets_days_are_told_from_seconds(start, dt, decimals):
+    days = (start + dt * K / 86_400).round(decimals)
+    data = stamped(days % 1 if start < 1 else days)
+    assert data.dt == dt
+    assert_array_equal(data.u, K)
+
+
+def test_days_are_told_from_zero_with_lost_rows_and_with_jitter():
+    assert stamped(K / 1440).dt == 60
+    assert stamped(0.25 + K[:60] / 144).dt == 600
+    assert len(stamped(np.delete(0.5 + K / 8640, [50, 90, 91]).round(7))) == 200
+    loop = np.cumsum(np.random.default_rng(0).normal(1.3, 0.01, 200)) / 86_400
+    assert stamped(45_292.4 + loop).dt == pytest.approx(1.3, rel=0.01)
+
+
+@pytest.mark.parametrize("start", [0, 0.5, 7, 45_000])
+@pytest.mark.parametrize("decimals", [6, 15])
+def test_ordinary_seconds_stay_seconds(start, decimals):
+    rates = [3, 30, 60, 120, 128, 256, 360, 1024, 3000, 8000, 44_100, 48_000]
+    rates += [24, 48, 96, 144, 480, 720] * (start in (0, 7))
+    steps = [1e-5, 1e-4, 7e-4, 1e-3, 0.0035, 0.007, 0.04, 0.25, 1, 10, 60, 600, 3600, 86_400]
+    for dt in [*steps, *(1 / rate for rate in rates), *[100, 1000] * (start == 0)]:
+        assert stamped((start + dt * K).round(decimals)).dt == pytest.approx(dt, rel=1e-3)
+
+
+def test_bare_milliseconds_are_told_by_another_clock_or_a_stated_rate(tmp_path):
+    ticks = 4017 + 100 * K
+    wall = dates("%H:%M:%S", step=0.1, count=200)
+    assert rs.read({"Clock": wall, "Time": ticks, "u": K, "y": K}, "u", "y").dt == 0.1
+    rows = "".join(f"{tick:.0f},{k},{k}\n" for tick, k in zip(ticks, K, strict=True))
+    (path := tmp_path / "log.csv").write_text("Sample rate: 10 Hz\nTime,u,y\n" + rows)
+    assert rs.read(path, "u", "y").dt == 0.1
+    assert stamped(ticks, time="Time", dt=0.1).dt == 0.1
+
+
+def test_stamps_that_are_hardly_seconds_need_their_unit():
+    loop = np.cumsum(np.random.default_rng(0).normal(1, 0.01, 200))
+    for stamps, unit in [(np.rint(1000 * loop), "ms"), (0.4 + loop / 86_400, "d")]:
+        with pytest.raises(rs.DataError, match=r"has no unit.*time_unit="):
+            stamped(stamps)
+        assert stamped(stamps, time_unit=unit).dt == pytest.approx(1, rel=0.01)
+    assert said(stamped(20 * K), "was read as seconds")
+
+
 def test_an_unknown_unit_needs_the_option():
     with pytest.raises(rs.DataError, match=r"'ticks'.*time_unit="):
         stamped(K, name="Time (ticks)")

@@ -94,8 +94,9 @@ def on_grid(
     dt = options.dt or table.dt
     if clock is not None and (named or len(clock.values) == len(values) > 1):
         kept = len(table.notes)
+        sampled = replace(table, dt=dt or _stated_interval(replace(table, notes=[]), columns))
         try:
-            parts, step = _by_clock(table, clock, values, nu, options)
+            parts, step = _by_clock(sampled, clock, values, nu, options)
         except DataError:
             if named or dt is None:
                 raise
@@ -134,7 +135,7 @@ def _stated_interval(table: Table, signals: list[Column]) -> float | None:
     lines = [table.preamble]
     for column in table.columns:
         named = key(column.name) in ("ts", "dt", "fs", "tinterval") and column not in signals
-        if named and (column.values.cast(str).fill_null("") != "").sum() == 1:
+        if named and (column.values.head(10_000).cast(str).fill_null("") != "").sum() == 1:
             lines.append(f"{column.title} = {np.fmax.reduce(numbers(table, column)[0])}")
     for match in _SETTING.finditer("\n".join(lines)):
         value, unit = float(match["value"].replace(",", ".")), match["before"] or match["after"]

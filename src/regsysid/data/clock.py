@@ -10,6 +10,7 @@ import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._types import Array
+from regsysid.data import bare_times
 from regsysid.data.cells import is_value, numbers
 from regsysid.data.dates import DAY, HOUR, clock_seconds, kind_of, moments, without_clock_changes
 from regsysid.data.table import Column, Table, key
@@ -41,7 +42,6 @@ _GLANCE = 10_000
 """The rows by which a column is judged to be the time."""
 _COUNTER = 2.0**32
 """Where a microcontroller's clock starts again from zero."""
-_EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 
 
 def find_clock(table: Table, signals: list[Column]) -> Column | None:
@@ -164,39 +164,70 @@ def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
         values[~np.isnan(values)] = np.unwrap(values[~np.isnan(values)], period=_COUNTER)
     start = float(np.nanmin(values))
     if stated in SECONDS:
-        return (values - start if start > 1e9 else values) * SECONDS[stated]
-    epoch = next((name for size, name in _EPOCHS.items() if size <= start < 2.2 * size), None)
-    if epoch:
+        return _in_seconds(values, stated)
+    if epoch := bare_times.epoch_unit(start):
         table.notes.append(f"Read {column.name!r} as Unix time in {epoch}.")
         return (values - start) * SECONDS[epoch]
-    if _is_serial(column, values, start):
+    first = _glance(values)
+    dated = bool({"date", "datetime", "datum", "fecha"}.intersection(_words(column.name)))
+    shown = _shown_unit(table, column, values)
+    if shown == "d" or (not shown and bare_times.counts_days(first, dated)):
         table.notes.append(f"Read {column.name!r} as serial dates, which count days.")
-        return np.round((values - start) * DAY, 3)
+        return _from_days(values)
+    if shown:
+        if shown != "s":
+            table.notes.append(f"Read {column.name!r} in {shown}, which agrees with the sampling.")
+        return _in_seconds(values, shown)
     if stated:
         raise DataError(
             f"The time in {table.source} is in {stated!r}, which is no unit known here. "
             "Give time_unit= (--time-unit) as ns, us, ms, s, min, h or d, or give dt= (--dt)."
         )
-    # Whole numbers in long steps from an odd start are what a count of milliseconds looks like.
-    step = float(np.median(np.diff(values[:100]))) if len(values) > 1 else 0.0
-    if start > 10_000 or (step >= 5 and start.is_integer() and start % step):
-        table.notes.append(
-            f"{column.name!r} has no unit, and was read as seconds. "
-            "If that is wrong, give time_unit= (--time-unit)."
-        )
+    if not table.dt and (note := bare_times.doubt_about_seconds(first, column.name, table.source)):
+        table.notes.append(note)
     return values
 
 
-def _is_serial(column: Column, values: Array, start: float) -> bool:
-    """Whether these are a spreadsheet's or MATLAB's day numbers, to judge by size and step."""
-    if not (30_000 < start < 60_000 or 725_000 < start < 750_000) or len(values) < 2:
-        return False
-    step = float(np.nanmedian(abs(np.diff(values))))
-    seconds = step * DAY
-    round_in_seconds = seconds > 0.005 and abs(seconds / float(f"{seconds:.2g}") - 1) < 2e-3
-    round_as_it_is = step > 0 and abs(step / float(f"{step:.2g}") - 1) < 1e-4
-    named = {"date", "datetime", "datum", "fecha"}.intersection(_words(column.name))
-    return bool(named) or (round_in_seconds and not round_as_it_is and step < 0.1)
+def _glance(values: Array) -> Array:
+    """The first stamps that there are."""
+    first = values[np.isnan(values).argmin() :][:_GLANCE]
+    return first[~np.isnan(first)]
+
+
+def _in_seconds(values: Array, unit: str) -> Array:
+    if SECONDS[unit] == DAY and bare_times.counts_days(_glance(values), dated=True):
+        return _from_days(values)
+    start = np.nanmin(values)
+    return (values - start if start > 1e9 else values) * SECONDS[unit]
+
+
+def _from_days(values: Array) -> Array:
+    """Seconds from the earliest, over midnight, and without the error of rounded decimals."""
+    first = _glance(values)
+    seconds, tick = values * DAY, bare_times.day_tick(first)
+    seconds = _from_earliest(_unwrapped(seconds) if np.nanmax(values) <= 1 else seconds)
+    if tick and np.nanmax(abs((even := tick * np.rint(seconds / tick)) - seconds)) < 0.25 * tick:
+        return even
+    return np.round(seconds, 3)
+
+
+def _shown_unit(table: Table, column: Column, values: Array) -> str | None:
+    """The unit in which bare stamps agree with a stated interval, or with another clock."""
+    step = bare_times.usual_step(_glance(values))
+    if table.dt and step and (unit := bare_times.nearest_unit(table.dt / step)):
+        return unit
+    for other in table.columns:
+        if other is column or len(other.values) != len(values):
+            continue
+        if kind_of(other) or (_stated_unit(other) in SECONDS and _counts_time(table, other, False)):
+            try:
+                seconds = stamps(replace(table, notes=[]), other, None, None)
+            except DataError:
+                continue
+            spans = [np.fmax.reduce(x) - np.fmin.reduce(x) for x in (seconds, values)]
+            if spans[1] and (unit := bare_times.nearest_unit(spans[0] / spans[1])):
+                return unit
+    return None
 
 
 def _unwrapped(seconds: Array) -> Array:
