@@ -191,3 +191,20 @@ def test_a_heavy_penalty_gives_its_nominal_values():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(rs.EstimationError, match=message):
         rs.state_space(noisy(samples=60), **options)
+
+
+@pytest.mark.parametrize(("direct", "lag"), [(0.6, 1), (0.0, 0)])
+def test_prompt_loads_tell_a_direct_term_from_a_controller(direct, lag):
+    """u(t) = r(t) − 0.5·y(t − lag), beside two loads that act at once."""
+    r, e, *loads = np.random.default_rng(0).normal(size=(4, 1000))
+    a, b, control = np.array([1, -0.8]), np.array([direct, 0.3]), 0.5 * np.eye(2)[lag]
+    rest = lfilter([0.5], a, loads[0] - 0.7 * loads[1] + 0.5 * e)
+    below = np.r_[a, 0] + np.convolve(b, control)
+    u = lfilter(a, below, r - lfilter(control, 1, rest))
+    model = rs.state_space(rs.Data(u=np.column_stack([*loads, u]), y=lfilter(b, a, u) + rest), 1)
+    assert model.impulse(1).value.ravel() == pytest.approx([0.5, -0.35, direct], abs=0.05)
+
+
+def test_measured_inputs_that_follow_the_outputs_keep_their_direct_terms(records):
+    data = rs.read(records / "linear" / "winding.dat", list("12345"), list("67"))
+    assert rs.state_space(data[:1250], 4, refine=False).report.orders["nk"] == (0,) * 5

@@ -18,6 +18,8 @@ _LEVEL = 1e-3
 """How often a test may find what isn't there."""
 _CLEAR = 2
 """The coefficients by which one direction must be briefer, to settle the matter."""
+_CAUSAL = 10
+"""The evidence that gives an input a direct term although it follows the outputs."""
 _EXACT = 1e-4
 """A residual this small, on signals of unit variance, comes from the ridge alone."""
 _RIDGE = 1e-11
@@ -30,8 +32,24 @@ def has_feedback(record: Record) -> bool:
 
 def fed_back(record: Record) -> Mask:
     """For each input, whether it follows the outputs."""
+    return _Loop(record).fed_back()
+
+
+def without_direct_term(record: Record, at_once: Mask) -> Mask:
+    """For each input, whether a controller is taken to be what ties it to outputs within a sample.
+
+    That holds for those that are fed back, unless several others act within a sample too, and show
+    that the tie runs from the input to the outputs.
+
+    Args:
+        record: The data.
+        at_once: For each input, whether it has such a tie.
+    """
     loop = _Loop(record)
-    return loop.follows() | (loop.lead() > _CLEAR)
+    controlled = loop.fed_back()
+    if controlled.any() and np.sum(at_once & ~controlled) > 1:
+        controlled[controlled] = loop.causes(controlled) < _CAUSAL
+    return controlled
 
 
 class _Loop:
@@ -61,6 +79,24 @@ class _Loop:
             # Without a disturbance there is nothing to feed back.
             noise = self._left(np.r_[self.inputs : self.channels], np.r_[: self.inputs, self.past])
             self.telling = bool(noise.any())
+
+    def fed_back(self) -> Mask:
+        """For each input, whether either test finds that it follows the outputs."""
+        return self.follows() | (self.lead() > _CLEAR)
+
+    def causes(self, controlled: Mask) -> Array:
+        """For each of these inputs, 2·ln(odds) that it moves the outputs at once, not they it.
+
+        Other inputs that act at once reach a controller through the outputs, so knowing those
+        unties them from it. Two causes of an output are tied by knowing it instead.
+        """
+        inputs, free = np.flatnonzero(controlled), np.flatnonzero(~controlled)
+        outputs = np.arange(self.inputs, self.channels)
+        past, past_free, now, now_free = (
+            self._left(inputs, np.r_[self.past, known].astype(int)).var(axis=0) + _RIDGE
+            for known in ([], free, outputs, np.r_[outputs, free])
+        )
+        return len(self.columns) * np.log(now / now_free * past_free / past)
 
     def follows(self) -> Mask:
         """For each input, whether past outputs predict it beyond what past inputs do (Granger).

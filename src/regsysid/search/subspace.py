@@ -8,7 +8,7 @@ from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
 from regsysid.regression.lagged import Lags, lag_sums
 from regsysid.search.delay import find_delays
-from regsysid.search.feedback import fed_back
+from regsysid.search.feedback import without_direct_term
 
 _CLEAR = 25
 """The χ² above which a coefficient is there beyond doubt."""
@@ -47,18 +47,19 @@ def subspace(record: Record, nk: int | Ints = 1, order: int = 1) -> Subspace:
 def first_lags(record: Record, probe: Subspace) -> Ints:
     """The first lag at which each input acts, given the record's factorization for nk = 0.
 
-    An input that clearly acts within a few samples needs no search for a delay. One that follows
-    the outputs gets no column of D, since what acts at once there is the controller.
+    An input that clearly acts within a few samples needs no search for a delay. It gets no column
+    of D if what acts at once is a controller.
     """
     evidence, outputs = probe.onsets(_PROMPT), record.y.shape[1]
     acting = evidence > 2 * outputs + 2
     acting[:, 0] = evidence[:, 0] > outputs * np.log(len(record)) + 4
-    if acting[:, 0].any():
-        acting[:, 0] &= ~fed_back(record)
+    indirect = without_direct_term(record, acting[:, 0]) if acting[:, 0].any() else np.False_
+    acting[:, 0] &= ~indirect
     prompt = np.any(acting & (evidence > _CLEAR + 3 * outputs), axis=1)
     if prompt.all():
         return acting.argmax(axis=1)
-    return np.where(prompt, acting.argmax(axis=1), find_delays(record).min(axis=0))
+    searched = np.maximum(find_delays(record).min(axis=0), indirect)
+    return np.where(prompt, acting.argmax(axis=1), searched)
 
 
 def _horizon(lengths: Ints, channels: int, least: int) -> int:
