@@ -149,7 +149,7 @@ def test_a_focus_moves_the_error_out_of_its_band():
 
 @pytest.mark.parametrize("options", [{}, {"free_run": True}])
 def test_the_bands_match_the_spread_over_records(options):
-    from regsysid.search import state_space as search
+    from regsysid.search.state_space import black_box as search
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "_WORK", 0)  # One start is enough here.

@@ -8,10 +8,10 @@ import numpy as np
 from regsysid._types import Array, Ints
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
-from regsysid.prediction_error.family import Fit, Problem
 from regsysid.prediction_error.regularized import Units, regularize
+from regsysid.prediction_error.state_space.family import Fit, Problem
 from regsysid.regression.penalty import Penalty
-from regsysid.search.fits import quality
+from regsysid.search.state_space.fits import quality
 
 
 class Penalized(NamedTuple):

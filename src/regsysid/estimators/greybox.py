@@ -15,13 +15,13 @@ from regsysid.estimators.from_family import model_of, penalized
 from regsysid.estimators.preparation import prepare
 from regsysid.models.model import warned
 from regsysid.models.physical import GreyBoxModel
-from regsysid.prediction_error.family import Fit
 from regsysid.prediction_error.focus import band_filter
-from regsysid.prediction_error.grey_family import GreyFamily, Guess, Physics
 from regsysid.prediction_error.regularized import check_prior
+from regsysid.prediction_error.state_space.family import Fit
+from regsysid.prediction_error.state_space.greybox import GreyFamily, Guess, Physics
 from regsysid.search.feedback import has_feedback
-from regsysid.search.fits import INITIAL, start_note
-from regsysid.search.greybox import fit_greybox
+from regsysid.search.state_space.fits import INITIAL, start_note
+from regsysid.search.state_space.greybox import fit_greybox
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 

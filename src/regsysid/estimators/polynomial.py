@@ -16,14 +16,14 @@ from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.focus import band_filter
-from regsysid.prediction_error.polynomial_orders import blank
+from regsysid.prediction_error.polynomial.orders import blank
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.regression.penalty import Penalty
 from regsysid.search.criteria import CRITERIA
 from regsysid.search.feedback import has_feedback
 
 if TYPE_CHECKING:
-    from regsysid.prediction_error.polynomial_fit import PolynomialFit
+    from regsysid.prediction_error.polynomial.fit import PolynomialFit
 
 Order = int | range | None
 InputOrder = Order | Sequence[Order] | Ints
@@ -41,7 +41,7 @@ def estimate(
     outliers: str = "auto",
 ) -> LinearModel:
     """Fit the polynomial structure with these orders; the others are zero."""
-    from regsysid.search.polynomial_search import Fitter  # It loads Numba.
+    from regsysid.search.polynomial.fitter import Fitter  # It loads Numba.
 
     check_prior(prior, tuning)
     check_choice("criterion", criterion, CRITERIA)

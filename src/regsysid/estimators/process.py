@@ -16,12 +16,12 @@ from regsysid.estimators.preparation import prepare
 from regsysid.models.model import warned
 from regsysid.models.physical import ProcessModel
 from regsysid.prediction_error.focus import band_filter
-from regsysid.prediction_error.process_family import ProcessFamily
 from regsysid.prediction_error.regularized import check_prior
+from regsysid.prediction_error.state_space.process import ProcessFamily
 from regsysid.search.feedback import has_feedback
-from regsysid.search.fits import INITIAL, start_note
 from regsysid.search.orders import order_choices
-from regsysid.search.process import fit_process
+from regsysid.search.state_space.fits import INITIAL, start_note
+from regsysid.search.state_space.process import fit_process
 
 
 @single_threaded

@@ -16,14 +16,14 @@ from regsysid.estimators.preparation import prepare
 from regsysid.models.building import unit_scales
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
-from regsysid.prediction_error.black_box import BlackBox, by_entries
-from regsysid.prediction_error.family import Fit
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
+from regsysid.prediction_error.state_space.black_box import BlackBox, by_entries
+from regsysid.prediction_error.state_space.family import Fit
 from regsysid.search.orders import order_choices
-from regsysid.search.state_space import without_inputs
-from regsysid.search.state_space_orders import OrderSearch
-from regsysid.search.subspace import first_lags, subspace
+from regsysid.search.state_space.black_box import without_inputs
+from regsysid.search.state_space.orders import OrderSearch
+from regsysid.search.state_space.subspace import first_lags, subspace
 
 _NO_EFFECT = (
     "The inputs have no effect on the outputs that stands out from the noise. Check the columns "

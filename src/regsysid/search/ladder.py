@@ -8,11 +8,11 @@ from typing import Any
 from regsysid._errors import EstimationError
 from regsysid._types import Ints
 from regsysid.data.record import Record
-from regsysid.prediction_error.polynomial_fit import PolynomialFit
-from regsysid.prediction_error.polynomial_orders import Orders
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.polynomial.orders import Orders
 from regsysid.search.criteria import EXACT_VARIANCE
-from regsysid.search.pilot import Pilot
-from regsysid.search.polynomial import fit_polynomial, likely_rests
+from regsysid.search.polynomial.pilot import Pilot
+from regsysid.search.polynomial.race import fit_polynomial, likely_rests
 
 _HIGHEST = 12
 _QUICK: dict[str, Any] = {"iterations": 15, "tolerance": 0.05}

@@ -19,15 +19,15 @@ from regsysid.estimators.polynomial import polynomial_model
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
-from regsysid.prediction_error.black_box import refine
-from regsysid.prediction_error.innovations import Innovations
-from regsysid.prediction_error.polynomial_fit import PolynomialFit
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.state_space.black_box import refine
+from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.regression.arx import ArxFit, fit_arx
 from regsysid.search.delay import find_delays
 from regsysid.search.feedback import has_feedback
 from regsysid.search.ladder import Ladder, bic, refit
 from regsysid.search.modal import ModalAverage, steps_for
-from regsysid.search.subspace import subspace
+from regsysid.search.state_space.subspace import subspace
 from regsysid.selection.linear.leftovers import diverges
 
 MODAL = "modal average"

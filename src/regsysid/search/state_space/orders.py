@@ -10,12 +10,12 @@ import numpy as np
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
-from regsysid.prediction_error.family import SETTLED, Fit
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.innovations import Innovations
-from regsysid.search.fits import quality
+from regsysid.prediction_error.state_space.family import SETTLED, Fit
+from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.search.orders import Chosen, Orders, search_orders
-from regsysid.search.state_space import StateSpaceSearch
+from regsysid.search.state_space.black_box import StateSpaceSearch
+from regsysid.search.state_space.fits import quality
 
 
 @dataclass

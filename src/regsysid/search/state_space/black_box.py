@@ -12,14 +12,14 @@ from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced, truncate
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.dynamics.subspace import Subspace
-from regsysid.prediction_error.black_box import BlackBox, refine
-from regsysid.prediction_error.family import SETTLED, Fit, minimize
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.innovations import Innovations
+from regsysid.prediction_error.state_space.black_box import BlackBox, refine
+from regsysid.prediction_error.state_space.family import SETTLED, Fit, minimize
+from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.regression.arx import fit_arx
 from regsysid.search.feedback import has_feedback
-from regsysid.search.modes import with_mode
-from regsysid.search.subspace import subspace
+from regsysid.search.state_space.modes import with_mode
+from regsysid.search.state_space.subspace import subspace
 
 _ITERATIONS = 150
 _FEW_ITERATIONS = 20

@@ -11,12 +11,12 @@ from scipy.linalg.blas import ddot
 from regsysid._limits import MAX_COEFFICIENTS, check_limit
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
-from regsysid.prediction_error import polynomial_loops as loops
 from regsysid.prediction_error.driver import NormalEquations
 from regsysid.prediction_error.filters import barrier, shifted_sums
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.gaps import Gaps
-from regsysid.prediction_error.polynomial_orders import Orders
+from regsysid.prediction_error.polynomial import loops
+from regsysid.prediction_error.polynomial.gaps import Gaps
+from regsysid.prediction_error.polynomial.orders import Orders
 from regsysid.regression.moments import Moments
 
 _BLOCK = 2048

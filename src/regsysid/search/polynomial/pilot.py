@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dposv, dsyevd
 from regsysid._types import Array
 from regsysid.data.record import Record
 from regsysid.prediction_error.filters import divide, is_stable
-from regsysid.prediction_error.stability import from_roots, stabilized
+from regsysid.prediction_error.polynomial.stability import from_roots, stabilized
 from regsysid.regression.lagged import arx_lags, lag_sums
 from regsysid.search.criteria import EXACT_VARIANCE
 

@@ -13,9 +13,9 @@ from regsysid._types import Array
 from regsysid.dynamics.kalman import spectral_radius
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.prediction_error.driver import NormalEquations, Solution, gauss_newton
-from regsysid.prediction_error.fence import fence
 from regsysid.prediction_error.focus import Prefilter, noise_filter
-from regsysid.prediction_error.innovations import Innovations, Run, streaming
+from regsysid.prediction_error.state_space.fence import fence
+from regsysid.prediction_error.state_space.innovations import Innovations, Run, streaming
 from regsysid.regression.moments import Moments
 
 _ROUND = 15

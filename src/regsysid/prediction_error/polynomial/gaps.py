@@ -13,7 +13,7 @@ import numpy as np
 
 from regsysid._types import Array
 from regsysid.prediction_error.filters import bridge
-from regsysid.prediction_error.polynomial_orders import Orders
+from regsysid.prediction_error.polynomial.orders import Orders
 
 _DIFFERENCE = 1e-8
 

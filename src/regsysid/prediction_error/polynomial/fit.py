@@ -11,8 +11,8 @@ from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import Solution
 from regsysid.prediction_error.filters import is_stable
 from regsysid.prediction_error.focus import noise_filter
-from regsysid.prediction_error.polynomial import PolynomialErrors
-from regsysid.prediction_error.polynomial_orders import Orders, blank
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.orders import Orders, blank
 
 _NEAR_EDGE = 1e-5
 _ROUNDING = 1e-20

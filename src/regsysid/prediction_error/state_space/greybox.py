@@ -13,8 +13,8 @@ from regsysid.data.record import Record
 from regsysid.dynamics.kalman import kalman_gain
 from regsysid.dynamics.sampling import Matrices, integrals, sample, sample_noise
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.family import Family, differences
-from regsysid.prediction_error.innovations import Innovations
+from regsysid.prediction_error.state_space.family import Family, differences
+from regsysid.prediction_error.state_space.innovations import Innovations
 
 _NAMES = {4: "ABCD", 5: "ABCDK", 6: "ABCDQR"}
 

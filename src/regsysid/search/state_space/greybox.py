@@ -8,11 +8,11 @@ import numpy as np
 from regsysid._errors import EstimationError
 from regsysid._progress import track
 from regsysid._types import Array
-from regsysid.prediction_error.family import SETTLED, Fit, Problem, minimize
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.grey_family import GreyFamily, observer_gain
-from regsysid.prediction_error.innovations import Innovations
-from regsysid.search.fits import INITIAL, SKETCH, likeliest
+from regsysid.prediction_error.state_space.family import SETTLED, Fit, Problem, minimize
+from regsysid.prediction_error.state_space.greybox import GreyFamily, observer_gain
+from regsysid.prediction_error.state_space.innovations import Innovations
+from regsysid.search.state_space.fits import INITIAL, SKETCH, likeliest
 
 _RESTARTS = 12
 _REACH = 3.0

@@ -16,8 +16,8 @@ from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.columns import Columns, Layout
 from regsysid.prediction_error.focus import Prefilter
+from regsysid.prediction_error.state_space.columns import Columns, Layout
 
 EXACT = 1e-26
 """An error variance this small, on signals of unit variance, is rounding."""
@@ -169,7 +169,7 @@ class Innovations:
     def _stretches(
         self, columns: Columns, point: Point, errors: Array | None = None
     ) -> Iterator[tuple[int, int, Array]]:
-        from regsysid.prediction_error.sensitivity import sweep
+        from regsysid.prediction_error.state_space.sensitivity import sweep
 
         u, shape = self._inputs(columns.lags), (len(self.counts), columns.S.shape[1] + 1)
         length = min(max(_STRETCH // (shape[0] * shape[1]), 128), len(u))

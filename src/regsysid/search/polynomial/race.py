@@ -14,13 +14,13 @@ from regsysid.data.record import Record
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.polynomial import PolynomialErrors
-from regsysid.prediction_error.polynomial_fit import PolynomialFit
-from regsysid.prediction_error.polynomial_orders import Orders
-from regsysid.prediction_error.stability import slide
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.polynomial.orders import Orders
+from regsysid.prediction_error.polynomial.stability import slide
 from regsysid.search.criteria import EXACT_VARIANCE
-from regsysid.search.pilot import Pilot
-from regsysid.search.polynomial_starts import Starts
+from regsysid.search.polynomial.pilot import Pilot
+from regsysid.search.polynomial.starts import Starts
 
 _HEAT_STEPS = 25
 _HEAT_TOLERANCE = 0.02

@@ -14,9 +14,9 @@ from scipy.linalg.lapack import dposv
 from regsysid._types import Array, Complex, Ints
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import NormalEquations, Quadratic
-from regsysid.prediction_error.polynomial import PolynomialErrors
-from regsysid.prediction_error.stability import from_roots, stabilized
-from regsysid.search.pilot import Pilot
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.stability import from_roots, stabilized
+from regsysid.search.polynomial.pilot import Pilot
 
 _STEIGLITZ_STEPS = 5
 _REAL_PROBES = [np.array([root + 0j]) for root in (0.97, 0.8, 0.0, -0.85)]

@@ -9,13 +9,13 @@ from regsysid._progress import track
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
-from regsysid.prediction_error.family import SETTLED, Fit, minimize
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.innovations import Innovations
-from regsysid.prediction_error.process_family import ProcessFamily
+from regsysid.prediction_error.state_space.family import SETTLED, Fit, minimize
+from regsysid.prediction_error.state_space.innovations import Innovations
+from regsysid.prediction_error.state_space.process import ProcessFamily
 from regsysid.regression.arx import fit_arx
-from regsysid.search.fits import INITIAL, SKETCH, likeliest
-from regsysid.search.process_starts import process_starts
+from regsysid.search.state_space.fits import INITIAL, SKETCH, likeliest
+from regsysid.search.state_space.process_starts import process_starts
 
 
 def fit_process(

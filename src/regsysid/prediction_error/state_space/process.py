@@ -11,7 +11,7 @@ from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
 from regsysid.dynamics.sampling import whole_lag
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.family import Family, differences
+from regsysid.prediction_error.state_space.family import Family, differences
 
 _LARGEST_REFLECTION = 0.9999
 

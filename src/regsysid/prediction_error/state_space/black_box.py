@@ -10,8 +10,8 @@ from regsysid._limits import MAX_STATES, check_limit
 from regsysid._types import Array, Ints, Mask
 from regsysid.dynamics.kalman import reflected, with_stable_predictor
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.family import Family, Fit, minimize
-from regsysid.prediction_error.innovations import Innovations
+from regsysid.prediction_error.state_space.family import Family, Fit, minimize
+from regsysid.prediction_error.state_space.innovations import Innovations
 
 
 @dataclass

@@ -8,10 +8,10 @@ import numpy as np
 from regsysid._types import Array
 from regsysid.prediction_error.driver import Quadratic, gauss_newton
 from regsysid.prediction_error.filters import is_stable
-from regsysid.prediction_error.polynomial import PolynomialErrors
-from regsysid.prediction_error.polynomial_fit import PolynomialFit
-from regsysid.prediction_error.polynomial_orders import Orders
-from regsysid.prediction_error.stability import slide, stabilized
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.polynomial.orders import Orders
+from regsysid.prediction_error.polynomial.stability import slide, stabilized
 from regsysid.search.criteria import EXACT_VARIANCE
 from regsysid.search.feedback import has_feedback
 

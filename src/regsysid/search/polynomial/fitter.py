@@ -13,18 +13,18 @@ from regsysid.data.record import Record
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import Quadratic
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.polynomial import PolynomialErrors
-from regsysid.prediction_error.polynomial_fit import PolynomialFit
-from regsysid.prediction_error.polynomial_orders import Orders, blank
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.polynomial.orders import Orders, blank
 from regsysid.prediction_error.regularized import Units, regularize
 from regsysid.regression.penalty import Penalty
 from regsysid.search.criteria import Quality
 from regsysid.search.delay import find_delays
 from regsysid.search.feedback import fed_back, has_feedback
 from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
-from regsysid.search.pilot import Pilot
-from regsysid.search.polynomial import finish, fit_polynomial, likely_rests
-from regsysid.search.polynomial_variants import FocusedFit, made_stable, without_noise
+from regsysid.search.polynomial.pilot import Pilot
+from regsysid.search.polynomial.race import finish, fit_polynomial, likely_rests
+from regsysid.search.polynomial.variants import FocusedFit, made_stable, without_noise
 
 _DEFAULTS = {
     "na": range(1, 13),

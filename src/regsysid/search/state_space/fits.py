@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from regsysid.prediction_error.family import SETTLED, Fit
 from regsysid.prediction_error.runs import correlation_time
+from regsysid.prediction_error.state_space.family import SETTLED, Fit
 from regsysid.search.criteria import Quality
 
 SKETCH = 4096

@@ -1,0 +1,1 @@
+"""The structure behind output-error, ARMAX and Box–Jenkins models."""

@@ -1,0 +1,1 @@
+"""The structure behind state-space, process and grey-box models."""

@@ -1,0 +1,1 @@
+"""Starts and orders for output-error, ARMAX and Box–Jenkins models."""

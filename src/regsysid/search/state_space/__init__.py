@@ -1,0 +1,1 @@
+"""Starts and orders for state-space, process and grey-box models."""
