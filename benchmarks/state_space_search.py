@@ -12,17 +12,17 @@ from pathlib import Path
 
 import numpy as np
 from harness import print_table
-from regsysid.prediction_error.state_space.black_box import refine
-from regsysid.prediction_error.state_space.family import minimize
-from regsysid.prediction_error.state_space.innovations import Innovations
-from regsysid.prediction_error.state_space.process import ProcessFamily
-from regsysid.search.state_space.process import fit_process
 
 import regsysid as rs
 from regsysid.dynamics.continuous import Continuous
 from regsysid.dynamics.process import ProcessCode
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.estimators.preparation import prepare
+from regsysid.prediction_error.state_space.black_box import refine
+from regsysid.prediction_error.state_space.family import minimize
+from regsysid.prediction_error.state_space.innovations import Innovations
+from regsysid.prediction_error.state_space.process import ProcessFamily
+from regsysid.search.state_space.process import fit_process
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from state_space_systems import random_system, record_of

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from regsysid.prediction_error.state_space.fence import fence
-from regsysid.prediction_error.state_space.innovations import Innovations
 from state_space_systems import random_system, record_of
 
 import regsysid as rs
 from regsysid.estimators.preparation import prepare
+from regsysid.prediction_error.state_space.fence import fence
+from regsysid.prediction_error.state_space.innovations import Innovations
 
 
 def plain_errors(record, system, x0, y0, noise):

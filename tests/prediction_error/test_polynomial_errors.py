@@ -7,8 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polynomial_systems import KINDS, random_polynomial, random_system
-from regsysid.prediction_error.polynomial.errors import PolynomialErrors
-from regsysid.prediction_error.polynomial.orders import Orders
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter, sosfilt
 
@@ -16,6 +14,8 @@ import regsysid as rs
 from regsysid.estimators.preparation import prepare
 from regsysid.prediction_error.filters import barrier, is_stable, shifted_sums
 from regsysid.prediction_error.focus import band_filter, noise_filter
+from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.orders import Orders
 
 seeds = st.integers(0, 10_000)
 
