@@ -42,7 +42,7 @@ def test_a_simple_plant_gets_its_order_delay_gain_and_noise(model):
 def test_the_report_says_what_was_tried_and_found(model):
     report = model.report
     methods = {row["method"] for row in report.candidates}
-    assert methods == {"BJ", "ARMAX", "ARX", "ARX (TC)", "modal average"}
+    assert methods == {"BJ", "ARMAX", "OE", "ARX", "ARX (TC)", "modal average"}
     assert sum(row["weight"] for row in report.candidates) == pytest.approx(1)
     assert report.findings == {"feedback": False, "nonlinearity": False}
     assert "free-run error" in str(report)

@@ -125,11 +125,13 @@ class LinearModel(Model):
         Leading coefficients that can't be told from zero count as delay.
         """
         response = self.impulse(self.plant.memory(self.order + int(self.plant.lags.max()) + 64))
-        size, std = np.abs(response.value), response.std
+        lags = np.arange(len(response.std)).reshape(-1, *np.ones(response.std.ndim - 1, int))
+        damping = max(self.plant.radius, 1.0) ** -lags
+        size, std = np.abs(response.value) * damping, response.std * damping
         peak = size.max(axis=0)
         clear = (size > 4 * std + 1e-6 * peak) | (size >= 0.5 * peak)
         faint = size <= 2 * std + 1e-6 * peak
-        lags = np.arange(len(size)).reshape(-1, *np.ones(size.ndim - 1, int))
+
         first = np.where(faint & (lags < clear.argmax(axis=0)), lags + 1, 0).max(axis=0)
         return _channels(np.reshape(first * self.dt, self.system.shape))
 

@@ -1,4 +1,4 @@
-"""A quick climb to the Box–Jenkins or ARMAX model of one output with the least BIC."""
+"""A quick climb to the polynomial model of one output with the least BIC."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -10,19 +10,34 @@ from regsysid._types import Ints
 from regsysid.data.record import Record
 from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.prediction_error.polynomial.orders import Orders
+from regsysid.prediction_error.runs import correlation_time
 from regsysid.search.criteria import EXACT_VARIANCE
 from regsysid.search.polynomial.pilot import Pilot
 from regsysid.search.polynomial.race import fit_polynomial, likely_rests
 
+STRUCTURES: dict[str, tuple[tuple[str, ...], tuple[str, ...], list[dict[str, int]]]] = {
+    "BJ": (("nb", "nf"), ("nc", "nd"), [{"nb": -1, "nf": -1}, {"nc": -1}]),
+    "ARMAX": (("na", "nb", "nc"), ("nc",), [{"na": -1}]),
+    "OE": (("nb", "nf"), (), []),
+}
+"""The orders that rise together for the plant and for the noise, and last moves to try."""
+_SHIFTS = {"nb": -1}, {"nk": 1, "nb": -1}, {"nk": -1, "nb": 1}, {"nb": 1}
 _HIGHEST = 12
 _QUICK: dict[str, Any] = {"iterations": 15, "tolerance": 0.05}
 
 
 def bic(fit: PolynomialFit) -> float:
     """The criterion, with a correction for short records."""
-    rows, count = fit.errors.rows, fit.orders.count
-    short = 2 * fit.errors.size**2 / max(rows - fit.errors.size - 1, 1e-9)
-    return rows * math.log(max(fit.variance, EXACT_VARIANCE)) + count * math.log(rows) + short
+    return _misfit(fit) + _cost(fit)
+
+
+def _misfit(fit: PolynomialFit) -> float:
+    return fit.errors.rows * math.log(max(fit.variance, EXACT_VARIANCE))
+
+
+def _cost(fit: PolynomialFit) -> float:
+    rows, size = fit.errors.rows, fit.errors.size
+    return fit.orders.count * math.log(rows) + 2 * size**2 / max(rows - size - 1, 1e-9)
 
 
 def refit(record: Record, fit: PolynomialFit, closely: bool) -> PolynomialFit:
@@ -47,31 +62,36 @@ class Ladder:
     _tried: dict[Orders, PolynomialFit | None] = field(default_factory=dict)
 
     def climb(self, structure: str) -> PolynomialFit:
-        """The best "BJ" or "ARMAX" model."""
-        is_bj = structure == "BJ"
-        noise = {"nc": 1, "nd": 1} if is_bj else {"nc": 1}
-        plant = {"nb": 1, "nf": 1} if is_bj else {"na": 1, "nb": 1, "nc": 1}
-        best = self._fit(Orders.of(self.delays, **plant | noise), None)
+        """The best model of a structure in ``STRUCTURES``."""
+        plant, noise, others = STRUCTURES[structure]
+        first = dict.fromkeys([*plant, *noise], 1)
+        best = self._fit(Orders.of(self.delays, **first), None)
         if best is None:
             raise EstimationError("The record is too short for a model of first order.")
-        best = self._repeat(best, [plant, dict.fromkeys(plant, 2)])
-        best = self._repeat(best, [dict.fromkeys(noise, -1), noise])
-        if len(self.delays) > 2:
-            return best
-        moves = [{"nb": -1}, {"nk": 1, "nb": -1}, {"nk": -1, "nb": 1}, {"nb": 1}]
-        moves += [{"nb": -1, "nf": -1}, {"nc": -1}] if is_bj else [{"na": -1}]
-        for channel in self.record.ranks.tolist():
-            best = self._repeat(best, moves, channel)
+        best = self._repeat(best, [dict.fromkeys(plant, step) for step in (1, 2)], noise)
+        best = self._repeat(best, [dict.fromkeys(noise, step) for step in (-1, 1)], noise)
+        for channel in self.record.ranks.tolist() if len(self.delays) <= 2 else ():
+            best = self._repeat(best, [*_SHIFTS, *others], noise, channel)
         return best
 
     def _repeat(
-        self, best: PolynomialFit, moves: list[dict[str, int]], channel: int | None = None
+        self,
+        best: PolynomialFit,
+        moves: list[dict[str, int]],
+        noise: tuple[str, ...],
+        channel: int | None = None,
     ) -> PolynomialFit:
-        """Make the first of the moves that gains, until none does."""
-        for move in moves:
-            fit = self._fit(_moved(best.orders, move, channel), best)
-            if fit and bic(fit) < bic(best):
-                return self._repeat(fit, moves, channel)
+        """Make the first of the moves that gains, until none does.
+
+        Without a ``noise`` model, errors that move together count as one.
+        """
+        seen, waiting = {best.orders}, list(moves)
+        while waiting:
+            fit = self._fit(_moved(best.orders, waiting.pop(0), channel), best)
+            if fit and fit.orders not in seen:
+                lasting = 1.0 if noise else max(correlation_time(fit.residuals[:, None]), 1.0)
+                if (_misfit(fit) - _misfit(best)) / lasting + _cost(fit) - _cost(best) < 0:
+                    best, seen, waiting = fit, seen | {fit.orders}, list(moves)
         return best
 
     def _fit(self, orders: Orders, near: PolynomialFit | None) -> PolynomialFit | None:

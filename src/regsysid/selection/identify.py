@@ -23,9 +23,6 @@ from regsysid.selection.linear.integrators import snapped, with_integrators
 from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
 from regsysid.selection.linear.members import Survey
 
-_DISTORTION = 0.05
-"""What a nonlinearity leaves is not noise, so it doesn't average out: this share of it stays."""
-
 
 @overload
 def identify(
@@ -66,7 +63,7 @@ def _linear(given: Record) -> LinearModel:
     sources: list[Spread] = []
     for member, weights in zip(choice.members, choice.weights, strict=True):
         if weights.any():
-            model = member.model if survey.record is record else member.fit(record)
+            model = member.fit(record) if survey.is_part else member.model
             sources.append(replace(model.bands.spreads[0], weight=np.outer(weights, in_plant)))
     if choice.kind == "integrating":
         sources = [with_integrators(sources[0], len(survey.record))]
@@ -77,17 +74,20 @@ def _linear(given: Record) -> LinearModel:
     if diverges(model.plant, record):
         # Only the predictor can be run, so the noise model and operating point stay the fit's own.
         sources = [replace(sources[0], weight=1.0)]
-        plant = simplest(model.innovations_form, sources, record, delays)
+        plant = simplest(model.innovations_form, sources, record, delays, np.full(outputs, np.inf))
         system = with_stable_predictor(with_noise(plant, model.innovations_form))
         rest = {"noise": model.noise_covariance, "offset": model.y0, "input_offset": model.u0}
     else:
         plant = average(sources)
         missed = leftovers(plant, survey.record).disturbance
         findings["nonlinearity"] = is_nonlinear(plant, missed, survey.record)
-        doubt = _DISTORTION * missed.var(axis=0) * findings["nonlinearity"]
-        silent = unmoved(missed, survey.record)
+
+        least = np.min([m.model.noise_covariance.diagonal() for m in choice.members], axis=0)
+        silent = unmoved(missed, least, survey.record)
         plant = replace(plant, C=plant.C * ~silent[:, None], D=plant.D * ~silent[:, None])
-        plant = snapped(simplest(plant, sources, record, delays, doubt))
+        plant = snapped(
+            simplest(plant, sources, record, delays, missed.var(axis=0), findings["nonlinearity"])
+        )
         left = leftovers(plant, record)
         colour, noise = noise_model(left.disturbance, record)
         system = with_noise(plant, colour.realized, tolerance=2 / len(record) ** 0.5)

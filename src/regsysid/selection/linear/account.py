@@ -58,9 +58,7 @@ def _reasons(record: Record, choice: Choice, order: int) -> Iterator[str]:
     if np.isfinite(choice.errors).any():
         error = "one-step" if choice.one_step else "free-run"
         where = "on thirds of the record that they weren't fitted to"
-        where = (
-            where if len(folds(record)) > 1 else "on the record, which has too few moves to split"
-        )
+        where = where if folds(record) else "on the record, which has too few moves to split"
         yield f"{len(choice.members)} kinds of model were compared by their {error} error {where}."
         if choice.kind == "stable" and (ahead := [m.name for m in choice.members if m.favour]):
             yield f"Small differences in error are chance, so {_listed(ahead)} had a head start."

@@ -8,10 +8,13 @@ import numpy as np
 from regsysid._errors import DataError
 from regsysid._progress import track
 from regsysid._types import Array
-from regsysid.selection.linear.integrators import integrates
+from regsysid.data.record import Record
+from regsysid.models.linear import LinearModel
+from regsysid.search.ladder import STRUCTURES
+from regsysid.selection.linear.integrators import integrates, may_integrate
 from regsysid.selection.linear.leftovers import diverges
 from regsysid.selection.linear.members import MODAL, Member, Survey
-from regsysid.selection.linear.weights import held_back_errors, shares
+from regsysid.selection.linear.weights import folds, held_back_errors, shares
 
 _EXACT = 1e-16
 """A noise variance that is rounding, on signals of unit variance."""
@@ -40,27 +43,63 @@ class Choice:
 def choose(survey: Survey) -> Choice:
     """Fit a model of each kind, and weigh them."""
     members, record = _members(survey), survey.record
-    kind, pool = _eligible(members, survey)
-    one_step = survey.feedback or kind == "unstable"
     sizes = np.full((len(members), record.y.shape[1]), np.nan)
-    weights = np.zeros_like(sizes)
-    if len(pool) == 1:
-        weights[pool] = 1
+    weights, one_step = np.zeros_like(sizes), survey.feedback or survey.is_unstable
+    if members and _is_exact(members[-1]):
+        weights[-1] = 1
+        return Choice(members, "exact", one_step, sizes, weights)
+
+    models = [member.model for member in members]
+    unstable = [k for k, m in enumerate(models) if survey.is_unstable and diverges(m.plant, record)]
+    stable = [k for k, m in enumerate(models) if m.plant.radius < 1 - 0.3 / len(record)]
+    slow = [k for k, m in enumerate(models) if _may_integrate(m, record)]
+    if not stable + slow + unstable:
+        raise DataError("No stable model could be fitted to so few samples. Use a longer record.")
+    poles = min(models, key=lambda model: model.report.method != "ARMAX").poles
+
+    def weighed(pool: list[int], integrating: bool = False) -> Array:
+        errors = [
+            held_back_errors(members[k], record, poles, one_step, integrating)
+            for k in track(pool, "Weighing models")
+        ]
+        return np.reshape(errors, (len(pool), *record.y.shape))
+
+    def winner(pool: list[int], errors: Array, kind: Kind) -> Choice:
+        sizes[pool] = _rms(errors)
+        costs = len(record) * np.log(sizes[pool] ** 2).sum(axis=1)
+        weights[pool[np.argmin(costs + [len(models[k].entries) for k in pool])]] = 1
         return Choice(members, kind, one_step, sizes, weights)
 
-    poles = min((m.model for m in members), key=lambda m: m.report.method != "ARMAX").poles
-    errors = np.array(
-        [held_back_errors(members[k], record, poles, one_step) for k in track(pool, "Weighing")]
-    )
-    sizes[pool] = np.sqrt(np.mean(errors**2, axis=1))
-    if kind == "stable":
-        for i, favour in enumerate(_favour([members[k] for k in pool]).T):
-            weights[pool, i] = shares(errors[..., i], favour)
+    if unstable:
+        return winner(unstable, weighed(unstable), "unstable")
+    errors, integrated = weighed(stable), weighed(slow, integrating=True)
+    sizes[stable] = _rms(errors)
+    ratios = _rms(integrated) / sizes[stable].min(axis=0, initial=np.inf)
+    sure = [_shows_integrator(models[k], record) for k in slow]
+    if len(won := np.flatnonzero(np.log(ratios).mean(axis=1) < np.where(sure, 0.2, -0.7))):
+        return winner([slow[k] for k in won], integrated[won], "integrating")
+    if not stable:
+        return winner(slow, integrated, "integrating")
+    for i, favour in enumerate(_favour([members[k] for k in stable]).T):
+        weights[stable, i] = shares(errors[..., i], favour)
+    if survey.stride == 1 and folds(record):
         _hedge(members, sizes, weights)
-    else:
-        costs = len(record) * np.log(sizes[pool] ** 2 + 1e-300).sum(axis=1)
-        weights[pool[np.argmin(costs + [len(members[k].model.entries) for k in pool])]] = 1
-    return Choice(members, kind, one_step, sizes, weights)
+    return Choice(members, "stable", one_step, sizes, weights)
+
+
+def _rms(errors: Array) -> Array:
+    return np.sqrt(np.mean(errors**2, axis=1)) + 1e-100
+
+
+def _may_integrate(model: LinearModel, record: Record) -> bool:
+    if model.report.method not in STRUCTURES or diverges(model.plant, record):
+        return False
+    return may_integrate(model.bands.spreads[0], len(record))
+
+
+def _shows_integrator(model: LinearModel, record: Record) -> bool:
+    """Without a noise model a fit can't tell an integrator from a drift, and must win clearly."""
+    return model.report.method != "OE" and integrates(model.bands.spreads[0], len(record))
 
 
 def _favour(members: list[Member]) -> Array:
@@ -70,8 +109,9 @@ def _favour(members: list[Member]) -> Array:
     """
     shape = len(members), *members[0].model.system.shape
     vagueness = np.linalg.norm(np.reshape([m.model.gain_std for m in members], shape), axis=2)
-    vague = vagueness > 4 * np.median(vagueness, axis=0)
-    return np.array([member.favour for member in members])[:, None] - 2.0 * vague
+    favour = np.array([[member.favour] for member in members])
+    usual = np.maximum(np.median(vagueness, axis=0), (vagueness * (favour > 0)).max(axis=0) / 2)
+    return favour - 2.0 * (vagueness > 4 * usual)
 
 
 def _hedge(members: list[Member], errors: Array, weights: Array) -> None:
@@ -104,22 +144,3 @@ def _is_exact(member: Member) -> bool:
     model = member.model
     spare = model.report.samples * len(model.y0) - len(model.entries)
     return bool(spare > 5 and model.noise_covariance.diagonal().max() < _EXACT)
-
-
-def _eligible(members: list[Member], survey: Survey) -> tuple[Kind, list[int]]:
-    record, models = survey.record, [member.model for member in members]
-    if members and _is_exact(members[-1]):
-        return "exact", [len(members) - 1]
-    tests = {
-        "unstable": lambda model: survey.is_unstable and diverges(model.plant, record),
-        "integrating": lambda model: (
-            model.report.method in ("BJ", "ARMAX")
-            and not diverges(model.plant, record)
-            and integrates(model.bands.spreads[0], len(record))
-        ),
-        "stable": lambda model: model.plant.radius < 1 - 0.3 / len(record),
-    }
-    for kind, holds in tests.items():
-        if pool := [k for k, model in enumerate(models) if holds(model)]:
-            return kind, pool  # type: ignore[return-value]
-    raise DataError("No stable model could be fitted to so few samples. Use a longer record.")

@@ -15,8 +15,8 @@ from regsysid.models.uncertainty import Bands, Spread
 
 _ALLOWED, _MANY = 0.5, 25
 """What the reduction may add to the error, in what one more estimated parameter would add."""
-_VAGUE = 0.04
-"""Past this share of the response's energy, more variance allows no more change."""
+_VAGUE, _MISSED = 0.02, 0.05
+"""Past these shares of the response's energy and of the errors', variance allows no more change."""
 _ROUNDING = 1e-18
 
 
@@ -35,7 +35,8 @@ def simplest(
     sources: Sequence[Spread],
     record: Record,
     delays: Sequence[Ints],
-    doubt: Array | float = 0.0,
+    missed: Array,
+    nonlinear: bool = False,
 ) -> StateSpace:
     """The system with its dead times taken out, and cut to the lowest order that loses nothing.
 
@@ -48,10 +49,11 @@ def simplest(
         sources: The estimates that give its variance.
         record: What they were fitted to.
         delays: Guesses of each input's first lag. At each order, the longest that will do is taken.
-        doubt: A variance of each output that the estimates don't own up to.
+        missed: The variance of what the system leaves unexplained in each output.
+        nonlinear: Whether that is distortion, which doesn't average out as the estimates assume.
     """
     bands, (outputs, inputs) = Bands(system, tuple(sources)), system.shape
-    z, weights = _weights(bands, record, np.reshape(doubt, (-1, 1)) / inputs + _ROUNDING)
+    z, weights = _weights(bands, record, _MISSED * missed[:, None], nonlinear)
     target = system.frequency(z)[..., :inputs]
     guesses = {tuple(np.maximum(each, system.lags)) for each in (*delays, system.lags + 1, 0)}
     forms = [
@@ -78,7 +80,7 @@ def simplest(
     return found
 
 
-def _weights(bands: Bands, record: Record, floor: Array) -> tuple[Complex, Array]:
+def _weights(bands: Bands, record: Record, doubt: Array, nonlinear: bool) -> tuple[Complex, Array]:
     """Points just outside the unit circle, and the weight of each channel's squared error there."""
     count, (_, inputs) = len(record), bands.system.shape
     poles = bands.system.realize().poles
@@ -90,17 +92,20 @@ def _weights(bands: Bands, record: Record, floor: Array) -> tuple[Complex, Array
     z = np.exp(0.2 / count + 1j * angles) + (abs(poles).max(initial=0) >= 1) / count
 
     power = np.cumsum(np.abs(np.fft.rfft(record.u, axis=0)) ** 2, axis=0)
+    power /= power[-1]
     places = np.linspace(0, np.pi, len(power))
     excited = np.diff([np.interp(edges, places, column) for column in power.T]).T
     even = np.diff(edges)[:, None] * np.ones(inputs)
     step = even / (angles[:, None] + 10 / count) ** 2
     value = bands.system.frequency(z)[..., :inputs]
+    floor = (doubt / inputs if nonlinear else 0.0) + _ROUNDING
     variance = np.sum(np.square(bands.frequency(z, value, slice(inputs))), axis=0) + floor
     ways = np.array([even, excited, step, even])[:, :, None] + 0 * variance
     ways[-1] /= variance
     totals = np.sum(ways * variance, axis=(1, 3), keepdims=True)
-    energy = np.sum(ways[0] * (abs(value) ** 2 + floor), axis=(0, 2), keepdims=True)
-    totals[0] = np.minimum(totals[0], _VAGUE * energy + _ROUNDING)
+    most = _VAGUE * np.sum(ways * (abs(value) ** 2 + floor), axis=(1, 3), keepdims=True)
+    most[1], most[-1] = doubt, np.inf
+    totals = np.minimum(totals, most + _ROUNDING)
     return z, np.mean(ways / totals, axis=0)
 
 

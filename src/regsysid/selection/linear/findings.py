@@ -45,10 +45,15 @@ def _lagged(x: Array) -> Array:
     return np.hstack([padded[lag : lag + len(x)] for lag in range(_LAGS)])
 
 
-def unmoved(disturbance: Array, record: Record) -> Mask:
-    """The outputs that a plant helps to predict no more than a pole and a delay do by chance."""
+def unmoved(disturbance: Array, least: Array, record: Record) -> Mask:
+    """The outputs that a plant helps to predict no more than a pole and a delay do by chance.
+
+    ``least`` is the least variance of the one-step errors that any candidate reached.
+    """
     alone, helped = (
-        np.sum((whitened(x, record) * record.weight) ** 2, axis=0) for x in (record.y, disturbance)
+        np.sum(e**2, axis=0) / np.maximum(np.count_nonzero(e, axis=0), 1)
+        for e in (whitened(x, record) * record.weight for x in (record.y, disturbance))
     )
     chance = np.exp((2 * np.log(len(record)) + 10) / len(record))
-    return (alone < chance * helped) & (disturbance.var(axis=0) > 0.7 * record.y.var(axis=0))
+    unexplained = disturbance.var(axis=0) > 0.7 * record.y.var(axis=0)
+    return unexplained & (alone < chance * np.minimum(helped, least))

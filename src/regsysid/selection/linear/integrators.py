@@ -1,70 +1,76 @@
 """Poles that the data cannot tell from 1 are put there, or their gain would be vast by chance."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import schur
 
-from regsysid._types import Array, Complex
+from regsysid._types import Array
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.uncertainty import Bands, Spread
 
+GROWTH = 5.0
+"""A pole within this over the number of samples of 1 may be an integrator's."""
 _REACH = 4.0
-"""By how many standard deviations a pole may be moved."""
-_NEAR = 1e-10
+"""By how many standard deviations a stable estimate may be moved."""
+
+
+def may_integrate(spread: Spread, samples: int) -> bool:
+    """Whether a polynomial model has a pole that hardly decays within the record."""
+    return next(_conditions(spread, samples), None) is not None
 
 
 def integrates(spread: Spread, samples: int) -> bool:
-    """Whether a mode that the inputs clearly drive is clearly slower than the record is long."""
-    poles = _slow_poles(spread, samples)
-    if not len(poles):
+    """Whether the inputs clearly drive a polynomial model's mode that outlasts the record."""
+    clear = False
+    for conditions in _conditions(spread, samples):
+        # Near 1, P(q) ≈ P(1) + P′(1)·(1/q − 1), which gives the root and its deviation.
+        values = conditions @ spread.system.vector
+        deviation = np.linalg.norm(conditions[0, spread.entries] @ spread.factor)
+        slowest = -np.sign(values[1]) * values[0] + 3 * deviation
+        clear |= len(conditions) > 2 or bool(slowest < 0.7 * abs(values[1]) / samples)
+    if not clear:
         return False
-    deviations = np.linalg.norm(_slopes(spread, poles), axis=1)
-    inputs, z = slice(spread.system.shape[1]), 1 + np.array([2, 6], complex) / samples
+    inputs, z = slice(spread.system.shape[1]), 1 + np.array([2, 6], complex) * GROWTH / samples
     value = spread.system.frequency(z)[..., inputs]
     std = Bands(spread.system, (spread,)).frequency(z, value, inputs)[0]
-    driven = (abs(value[0]) > 5 * std[0]) & (abs(value[0]) > 1.5 * abs(value[1]))
-    return bool(driven.any() and (1 - poles.real + 3 * deviations < 0.7 / samples).any())
+    return bool(((abs(value[0]) > 5 * std[0]) & (abs(value[0]) > 1.5 * abs(value[1]))).any())
 
 
 def with_integrators(spread: Spread, samples: int) -> Spread:
-    """The estimate given that its slow real poles are 1, unless the data rule that out."""
-    moved, given, factor = np.zeros(spread.factor.shape[1]), spread, spread.factor
-    for _ in range(4):
-        poles = _slow_poles(given, samples)
-        if abs(poles - 1).max(initial=0) < 1e-8:
-            break
-        slopes = _slopes(given, poles)
-        inverse = np.linalg.pinv(slopes)
-        moved += inverse @ (1 - poles.real)
-        if moved @ moved > _REACH**2 * len(poles):
-            return spread
-        vector = spread.system.vector
-        vector[spread.entries] += spread.factor @ moved
-        given = replace(spread, system=spread.system.with_vector(vector))
-        factor = spread.factor - spread.factor @ inverse @ slopes
-    return replace(given, factor=factor)
+    """The estimate given that its slow poles are 1, unless it is stable and the data object."""
+    vector = spread.system.vector
+    rows = np.vstack([vector[None][:0], *(each[:-1] for each in _conditions(spread, samples))])
+    slopes = rows[:, spread.entries] @ spread.factor
+    inverse = np.linalg.pinv(slopes, rcond=1e-14)
+    step = -inverse @ (rows @ vector)
+    if step @ step > _REACH**2 * len(rows) and spread.system.plant().radius < 1 - 0.1 / samples:
+        return spread
+    vector[spread.entries] += spread.factor @ step
+    factor = spread.factor - spread.factor @ inverse @ slopes
+    return replace(spread, system=spread.system.with_vector(vector), factor=factor)
+
+
+def _conditions(spread: Spread, samples: int) -> Iterator[Array]:
+    """For each denominator with k roots near 1: Σ lagᵐ·coefficient for m = 0 … k, as rows.
+
+    The first k rows give zero on the system's vector exactly when those roots are 1.
+    """
+    vector = spread.system.vector
+    places = spread.system.unpack(np.arange(len(vector)))
+    for at in (*places["a"].diagonal().T, *places["f"].reshape(-1, places["f"].shape[-1])):
+        if count := np.count_nonzero(abs(np.roots(vector[at]) - 1) < GROWTH / samples):
+            rows = np.zeros((count + 1, len(vector)))
+            rows[:, at] = np.vander(np.arange(len(at)), count + 1, increasing=True).T
+            yield rows
 
 
 def snapped(plant: StateSpace) -> StateSpace:
     """The plant with its poles that are all but 1 at exactly 1."""
-    if abs(plant.poles - 1).min(initial=1) > 1e-7:
+    if abs(plant.poles - 1).min(initial=1) > 1e-6:
         return plant
     triangle, basis = schur(plant.A)
-    near = np.flatnonzero(abs(triangle.diagonal() - 1) <= 1e-7)
-    triangle[near, near] = 1
+    near = np.flatnonzero(abs(triangle.diagonal() - 1) <= 1e-6)
+    triangle[np.ix_(near, near)] = np.triu(triangle[np.ix_(near, near)], 1) + np.eye(len(near))
     return replace(plant, A=triangle, B=basis.T @ plant.B, C=plant.C @ basis, K=basis.T @ plant.K)
-
-
-def _slow_poles(spread: Spread, samples: int) -> Complex:
-    poles = spread.system.plant().poles
-    return poles[(abs(poles - 1) < 2 / samples) & (poles.imag == 0)]
-
-
-def _slopes(spread: Spread, poles: Complex) -> Array:
-    """How far each pole moves along each column of the factor. Next to p, dG = G·dp/(z − p)."""
-    system, z = spread.system, poles + _NEAR
-    value = system.frequency(z)[..., : system.shape[1]]
-    changes = system.tangents(z, spread.directions())[..., : system.shape[1]]
-    slopes = np.einsum("dpij,pij->pd", changes, value.conj()).real
-    return _NEAR * slopes / np.maximum(np.sum(abs(value) ** 2, axis=(1, 2)), 1e-300)[:, None]

@@ -14,6 +14,7 @@ from regsysid.estimators.arx_orders import Fitter, choose
 from regsysid.models.uncertainty import Spread
 from regsysid.regression.lagged import with_ones
 from regsysid.regression.stability import stabilized
+from regsysid.selection.linear.integrators import GROWTH
 
 _LONGEST_START = 5000
 
@@ -28,13 +29,14 @@ class Leftovers(NamedTuple):
 
 def diverges(plant: StateSpace, record: Record) -> bool:
     """Whether a free run over the record grows faster than an integrator's."""
-    return plant.radius > 1 + 1 / len(record)
+    return plant.radius > 1 + GROWTH / len(record)
 
 
 def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     """The outputs less the free run; with ``predict``, less the prediction if that run diverges.
 
-    Each experiment starts in the steady state for its first input, if the plant settles within it.
+    A plant that settles starts in a steady state: for the first input if that stands still, and
+    otherwise for the input's mean over the first time constant.
     """
     plant, errors = system.plant(), np.empty(record.y.shape)
     predict = predict and diverges(plant, record)
@@ -42,7 +44,9 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     for rows in record.experiments:
         u, y = record.u[rows], record.y[rows]
         if gain is not None:
-            u, y = u - u[0], y - gain @ u[0]
+            early = u[: int(1 / (1 - plant.radius))].mean(axis=0)
+            before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
+            u, y = u - before, y - gain @ before
         errors[rows] = y - (system.run(u, y) if predict else plant.run(u))[0]
     return errors
 
@@ -85,7 +89,10 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
         balance = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
         errors = misses(plant, replace(record, u=record.u - balance))
     errors = without_start(errors, record, plant.poles, int(plant.lags.max()))
-    offset = np.average(errors, axis=0, weights=record.weight)
+    # What the start leaves of slow modes is still there, so early samples count for less.
+    ages = np.arange(len(record)) - np.repeat(record.bounds[:-1], np.diff(record.bounds)) + 1
+    settled = (1 - min(plant.radius, 1 - 1 / len(record)) ** ages) ** 2
+    offset = np.average(errors, axis=0, weights=record.weight * settled[:, None])
     return Leftovers(offset, balance, centred(errors, record))
 
 

@@ -25,7 +25,7 @@ from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.regression.arx import ArxFit, fit_arx
 from regsysid.search.delay import find_delays
 from regsysid.search.feedback import has_feedback
-from regsysid.search.ladder import Ladder, bic, refit
+from regsysid.search.ladder import STRUCTURES, Ladder, bic, refit
 from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.state_space.subspace import subspace
 from regsysid.selection.linear.leftovers import diverges
@@ -33,7 +33,7 @@ from regsysid.selection.linear.leftovers import diverges
 MODAL = "modal average"
 _ROWS = 1000
 """A slow record is averaged down to about so many rows for the modal average."""
-_SEARCHED = 8000
+_SEARCHED = 20_000
 """Orders and weights are chosen on at most so many of those rows."""
 _SMOOTH = 0.05
 _MARGIN = {False: 30.0, True: 4.0}
@@ -74,14 +74,16 @@ class Survey:
     def __init__(self, whole: Record) -> None:
         self.stride = _stride(whole)
         self.record = whole.liveliest(_SEARCHED * self.stride)
+        self.is_part = self.record is not whole
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
 
     def members(self) -> Iterator[Member]:
         """One candidate of each kind that suits the record, and for which it is long enough."""
         kinds: list[Callable[[], Member | None]] = [
-            lambda: self._polynomial("BJ"),
-            lambda: self._polynomial("ARMAX"),
+            lambda: self._polynomial("BJ", self._box_jenkins),
+            lambda: self._polynomial("ARMAX", self._armax),
+            self._output_error,
             lambda: self._regression(None),
             lambda: self._regression("TC"),
             self._state_space,
@@ -116,9 +118,14 @@ class Survey:
             )
         return False
 
-    def _polynomial(self, structure: str) -> Member:
-        found = self._box_jenkins if structure == "BJ" else self._armax
-        names = ("nb", "nc", "nd", "nf", "nk") if structure == "BJ" else ("na", "nb", "nc", "nk")
+    def _output_error(self) -> Member | None:
+        """It fits the free run itself, which pays where no linear model is right."""
+        if self.feedback or not any(fit.orders.noise_states for fit in self._box_jenkins):
+            return None
+        return self._polynomial("OE", self._climbed("OE", self.record, self.delays))
+
+    def _polynomial(self, structure: str, found: list[PolynomialFit]) -> Member:
+        names = sorted({*STRUCTURES[structure][0], *STRUCTURES[structure][1], "nk"})
         orders = {name: [getattr(fit.orders, name) for fit in found] for name in names}
 
         def fit(record: Record) -> LinearModel:
@@ -171,7 +178,7 @@ class Survey:
 
     def _modal(self) -> Member | None:
         stride, record = self.stride, self.record
-        if not steps_for(record, stride):
+        if self.is_part or not steps_for(record, stride):
             return None
         coarse = record.coarse(stride)
         delays = self.delays if stride == 1 else find_delays(coarse)

@@ -10,7 +10,15 @@ from regsysid._types import Array, Complex
 from regsysid.data.record import Record
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.runs import correlation_time
-from regsysid.selection.linear.leftovers import centred, misses, whitened, without_start
+from regsysid.selection.linear.integrators import snapped, with_integrators
+from regsysid.selection.linear.leftovers import (
+    centred,
+    diverges,
+    leftovers,
+    misses,
+    whitened,
+    without_start,
+)
 from regsysid.selection.linear.members import Member
 
 _FOLDS = 3
@@ -24,24 +32,29 @@ _HOPELESS = 1e3
 
 
 def folds(record: Record) -> list[tuple[int, int]]:
-    """The stretches to hold back: those without which every input still moves."""
+    """The stretches to hold back; none if an input would hardly move without one of them."""
     moves = np.cumsum(np.abs(np.diff(record.u, axis=0, prepend=record.u[:1])), axis=0)
-    edges = pairwise(np.linspace(0, len(record), _FOLDS + 1).astype(int).tolist())
-    shares = {
-        (a, b): (moves[b - 1] - moves[max(a - 2, 0)]) / (moves[-1] + 1e-300) for a, b in edges
-    }
-    return [stretch for stretch, share in shares.items() if share.max() < 0.9]
+    edges = list(pairwise(np.linspace(0, len(record), _FOLDS + 1).astype(int).tolist()))
+    inside = np.array([moves[b - 1] - moves[max(a - 2, 0)] for a, b in edges])
+    return edges if (inside < 0.9 * moves[-1]).all() else []
 
 
-def held_back_errors(member: Member, record: Record, poles: Complex, one_step: bool) -> Array:
-    """Each row's error in free run, or one step ahead, by a fit that didn't see it if one can be.
+def held_back_errors(
+    member: Member, record: Record, poles: Complex, one_step: bool, integrating: bool
+) -> Array:
+    """Each row's error in free run or one step ahead, by a fit without it if there are folds.
 
     The level, and the transients that the ``poles`` leave, are taken out: they are not the plant's.
+    An ``integrating`` member has its slow poles put at 1.
     """
 
     def errors_of(model: LinearModel) -> Array:
         with np.errstate(all="ignore"):
-            errors = misses(model.innovations_form, record, one_step)
+            if integrating and not diverges(model.plant, record):
+                given = with_integrators(model.bands.spreads[0], len(record))
+                errors = leftovers(snapped(given.system.plant()), record).disturbance
+            else:
+                errors = misses(model.innovations_form, record, one_step)
         errors = np.nan_to_num(errors, nan=_HOPELESS).clip(-_HOPELESS, _HOPELESS)
         errors = centred(without_start(errors, record, poles, int(model.plant.lags.max())), record)
         return whitened(errors, record) if one_step else errors
