@@ -6,6 +6,7 @@ apart, because a high order leads at first by mimicking what a low one later exp
 record is screened on a part.
 """
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -32,7 +33,8 @@ _MOST_STARTS = 32
 _GAIN = 0.98
 """A larger model must bring the score down to this share."""
 _HOPELESS = 4.0
-"""A core is given up if its first curve leaves a score this many times the best."""
+"""A core is given up if its first curve leaves this many times the best score, and is not even
+halfway there from the linear one's."""
 
 
 @dataclass
@@ -60,8 +62,8 @@ class Growth:
             return fits
         part, linear = runs.sample(_GROWN), [fit for fit in fits if not fit.roles][:1]
         # What is best on a part may be fitted to its accidents, so the best of each size goes on.
-        sizes = {(len(fit.roles), fit.system.order): fit for fit in reversed(fits) if fit.roles}
-        fits = self.refit(ranked(sizes.values())[:8], part)
+        sizes = {(len(fit.roles), fit.system.order > 2): fit for fit in fits[::-1] if fit.roles}
+        fits = self.refit(list(sizes.values()), part)
         fits = ranked([*fits[1:], *self._grow(fits[:1], 1, 25)])
         return self.refit(fits[:2] + linear, runs)
 
@@ -79,7 +81,8 @@ class Growth:
         ordered = ordered[:1] + sorted(ordered[1:], key=lambda fits: fits[0].system.order != 2)
         families = [cores]
         for fits in track(ordered[:count], "Growing models"):
-            if fits[0].score <= _HOPELESS * ordered[0][0].score:
+            best = ordered[0][0].score
+            if fits[0].score <= max(_HOPELESS * best, math.sqrt(best * cores[0].score)):
                 families.append(self._grow(fits, 2, 3 + len(runs.y) / 600))
                 if families[-1][0].is_complete:
                     break

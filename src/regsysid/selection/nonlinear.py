@@ -107,7 +107,8 @@ class _Contest:
         kept = replace(self.record, weight=self.record.weight * ~held[:, None])
         trials, fits = dict[str, Model](linear=self.linear), []
         if kept.u.shape[1] + kept.y.shape[1] <= MAX_BLOCK_CHANNELS:
-            fits = Growth().search(Runs.of(kept, self.lags), self.guide, count=1)
+            count = 1 if len(kept) <= SCREENED else 2  # A short record is searched again later.
+            fits = Growth().search(Runs.of(kept, self.lags), self.guide, count)
         if core := next((fit for fit in fits if not fit.roles), None):
             trials["core"] = block_model(kept, core, self.lags)
         if fits and fits[0].roles:
