@@ -14,7 +14,7 @@ def _libraries() -> Any:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Limit:
@@ -27,14 +27,17 @@ class _Limit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._calls:
-                self._limiter = _libraries().limit(limits=1)
+                self._before = [(each, each.num_threads) for each in _libraries()]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
             self._calls += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._calls -= 1
             if not self._calls:
-                self._limiter.restore_original_limits()
+                for library, threads in self._before:
+                    library.set_num_threads(threads)
 
 
 _limit = _Limit()

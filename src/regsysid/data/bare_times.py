@@ -12,7 +12,7 @@ _SERIALS = (30_000, 60_000), (725_000, 750_000), (2_440_000, 2_480_000)
 """The day numbers of our times: a spreadsheet's, MATLAB's and the Julian."""
 _TICKS = np.array([0.1, 0.2, 0.25, 0.5, 1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60, 300])
 """Seconds at which loggers sample. As shares of a day, they are no instrument's interval."""
-_LONG_TICKS = 60 * np.array([2, 3, 4, 6, 10, 12, 15, 20, 30, 60, 120])
+_LONG_TICKS = 60 * np.array([2, 3, 10, 15, 20, 30, 60, 120])
 """More of them, which are: an hour in days is a frame of film in seconds."""
 _REMEDY = "give time_unit= (--time-unit) as ns, us, ms, s, min, h or d"
 
@@ -39,9 +39,11 @@ def counts_days(values: Array, dated: bool) -> bool:
     start, step = values[0], usual_step(values)
     tick = day_tick(values)
     if any(low < start < high for low, high in _SERIALS):
-        # No logger stamps thousands of samples a second, at an odd rate, by the time of day.
-        odd = 0 < step < 5e-3 and not _is_round(step) and not _is_round(1 / step)
-        return dated or bool(tick) or (odd and (step < 4e-4 or _near_tick(step * DAY)))
+        odd = 0 < step < 0.1 and not _is_round(step) and not _is_round(1 / step)
+        even = odd and step < 2e-3 and _is_round(step * DAY, 2e-3)
+        # What takes thousands of samples a second keeps time, unlike a loop that waits for seconds.
+        loop = odd and (step < 4e-4 or (step < 5e-3 and _near_tick(step * DAY)))
+        return dated or bool(tick) or even or (loop and _wanders(values))
     within_day = 1.5 * step < start and values.max() <= 1
     return start >= 0 and bool(tick) and (tick in _TICKS or within_day)
 
@@ -49,13 +51,11 @@ def counts_days(values: Array, dated: bool) -> bool:
 def day_tick(values: Array) -> float:
     """The round interval, in seconds, that stamps in days keep to their last decimal; or 0."""
     step, elapsed = usual_step(values), (values - values[0]) * DAY
-    places = (k for k in range(10) if abs(values - values.round(k)).max() < 1e-11)
-    rounding = 1.01 * DAY * 10.0 ** -next(places, 9)
     moves = abs(np.diff(values))
     # Steps that are all the same round number were not rounded.
     if not step or (_is_round(step) and np.mean(abs(moves / step - 1) < 1e-4) > 0.9):
         return 0.0
-    ticks = np.concatenate([_TICKS, _LONG_TICKS])
+    ticks, rounding = np.concatenate([_TICKS, _LONG_TICKS]), 1.01 * DAY * _last_decimal(values)
     for tick in ticks[(ticks > rounding) & (abs(step * DAY / ticks - 1) < 0.17)]:
         misses = elapsed - tick * np.rint(elapsed / tick)
         drift = abs(np.median(moves) * DAY - tick)
@@ -74,17 +74,21 @@ def doubt_about_seconds(values: Array, name: str, source: str) -> str | None:
         return None
     whole, counts = not (values % 1).any(), moves / np.median(moves[moves > 0])
     jitter = np.mean(abs(counts - np.rint(counts)) > 1e-4) > 0.05
-    hours = abs(step / HOUR - max(round(step / HOUR), 1)) < 0.02
+    by_clock = _near_tick(step) or abs(step - 60 * round(step / 60)) < 2
     adrift = jitter or (start > step and start % np.median(moves[moves > 0]))
-    if whole and adrift and step > 98 and not (_near_tick(step) or hours):
+    if whole and adrift and step > 98 and not by_clock:
         raise DataError(
             f"{name!r} in {source} has no unit. It counts from {start:.0f} in steps of about "
             f"{step:.0f}, as a clock in milliseconds or microseconds does. To say which it is, "
             f"{_REMEDY}."
         )
-    straight = np.linspace(start, values[-1], len(values))
-    wanders = jitter and abs(values - straight).max() > 0.02 * step
-    if 0.04 < start < 1 and step < 8e-4 and wanders and _near_tick(step * DAY, 0.015):
+    if (
+        0.04 < start < 1
+        and step < 8e-4
+        and jitter
+        and _wanders(values)
+        and _near_tick(step * DAY, 0.015)
+    ):
         raise DataError(
             f"{name!r} in {source} has no unit. From {start:.6g}, it may count seconds in steps of "
             f"{step:.3g}, or days in steps of {step * DAY:.3g} s. To say which, {_REMEDY}."
@@ -94,8 +98,19 @@ def doubt_about_seconds(values: Array, name: str, source: str) -> str | None:
     return None
 
 
-def _is_round(x: float) -> bool:
-    return abs(x / float(f"{x:.2g}") - 1) < 1e-4
+def _last_decimal(values: Array) -> float:
+    places = (k for k in range(10) if abs(values - values.round(k)).max() < 1e-11)
+    return 10.0 ** -next(places, 9)
+
+
+def _wanders(values: Array) -> bool:
+    """Whether stamps stray from an even grid by more than their rounding."""
+    straight = np.linspace(values[0], values[-1], len(values))
+    return bool(abs(values - straight).max() > 2 * _last_decimal(values))
+
+
+def _is_round(x: float, tolerance: float = 1e-4) -> bool:
+    return abs(x / float(f"{x:.2g}") - 1) < tolerance
 
 
 def _near_tick(seconds: float, tolerance: float = 0.03) -> bool:

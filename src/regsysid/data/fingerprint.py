@@ -11,6 +11,7 @@ MARKS = 32
 """Snippets that stand for a record, spread evenly over it."""
 LENGTH = 12
 """Samples in a snippet."""
+_WEIGHTS = np.full(LENGTH, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 
 
 def fingerprint(data: Data) -> tuple[int, ...]:
@@ -21,7 +22,7 @@ def fingerprint(data: Data) -> tuple[int, ...]:
     for y in (y for _, y in data.arrays if len(y) >= LENGTH):
         count = min(-(-MARKS * len(y) // samples), len(y) - LENGTH + 1)
         starts = np.arange(count) * (len(y) - LENGTH) // max(count - 1, 1)
-        snippets = y[(starts[:, None] + np.arange(LENGTH)).ravel()]
+        snippets = y.take((starts[:, None] + np.arange(LENGTH)).ravel(), axis=0)
         values = np.sort(snippets.reshape(count, -1))
         lively = (values[:, 1:] > values[:, :-1]).sum(axis=1) > 2
         marks += _hashes(snippets)[::LENGTH][lively].tolist()
@@ -48,5 +49,4 @@ def _hashes(y: Array) -> Ints:
     """One for each snippet, whatever the order of the channels. JSON holds its 52 bits exactly."""
     bits = y.view(np.uint64)
     mixed = (bits ^ (bits >> np.uint64(32))).sum(axis=1)
-    weights = np.full(LENGTH, 0x9E3779B97F4A7C15, np.uint64).cumprod()
-    return (np.correlate(mixed, weights) >> np.uint64(12)).astype(np.int64)
+    return (np.correlate(mixed, _WEIGHTS) >> np.uint64(12)).astype(np.int64)

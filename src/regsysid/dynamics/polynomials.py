@@ -1,5 +1,6 @@
 """The polynomial form: FIR, ARX, ARMAX, output error and Box–Jenkins are its special cases."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -52,21 +53,16 @@ class Polynomials(Form):
         return self.b.shape[0], self.b.shape[1]
 
     def frequency(self, z: Complex) -> Complex:
-        a, b, c, d, f = self._at(z, self.vector)
+        a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
         return _product(_inverse(a), _beside(b / f, c / d))
 
     def tangents(self, z: Complex, directions: Array) -> Complex:
-        a, b, c, d, f = self._at(z, self.vector)
-        da, db, dc, dd, df = self._at(z, directions)
+        a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
+        da, db, dc, dd, df = _at(z, self.unpack(directions).values(), directions.ndim - 1)
         change = _beside((db - b / f * df) / f, (dc - c / d * dd) / d)
         if self.a.shape[-1] == 1:
             return change
         return _product(_inverse(a), change - _product(da, self.frequency(z)))
-
-    def _at(self, z: Complex, vectors: Array) -> list[Complex]:
-        """Each polynomial of (..., size) vectors, as (..., points, *channels)."""
-        parts = self.unpack(vectors).values()
-        return [np.moveaxis(_evaluate(part, z), -1, vectors.ndim - 1) for part in parts]
 
     def realize(self) -> StateSpace:
         outputs, inputs = self.shape
@@ -103,9 +99,8 @@ class Polynomials(Form):
 
     def rescaled(self, u_scale: Array, y_scale: Array) -> Self:
         rows = y_scale[:, None, None]
-        return replace(
-            self, a=self.a * (rows / y_scale[:, None]), b=self.b * (rows / u_scale[:, None])
-        )
+        a, b = self.a * (rows / y_scale[:, None]), self.b * (rows / u_scale[:, None])
+        return type(self)(a, b, self.f, self.c, self.d)
 
     def names(self) -> list[str]:
         several = self.shape != (1, 1)
@@ -156,14 +151,20 @@ def _observer_form(a: Array, b: Array, c: Array, lags: Ints) -> StateSpace:
     return StateSpace(A, stacked(b) - feedback @ D, C, D, stacked(c) - feedback, lags)
 
 
-def _evaluate(p: Array, z: Complex) -> Complex:
-    """Polynomials in 1/z along the last axis, which becomes that of the points."""
-    values = np.empty((*p.shape[:-1], len(z)), complex)
-    block = max(2**21 // p.shape[-1], 1)
+def _at(z: Complex, parts: Collection[Array], batch: int = 0) -> list[Complex]:
+    """Polynomials in 1/z along their last axis, as (*batch axes, points, *channels)."""
+    longest = max(part.shape[-1] for part in parts)
+    block, values = max(2**21 // longest, 1), []
+    flats = [np.empty((part.size // part.shape[-1], len(z)), complex) for part in parts]
     for start in range(0, len(z), block):
-        powers = np.vander(1 / z[start : start + block], p.shape[-1], increasing=True).T.copy()
-        flat = (p.reshape(-1, p.shape[-1]) @ powers.view(float)).view(complex)
-        values[..., start : start + block] = flat.reshape(*p.shape[:-1], -1)
+        points = slice(start, start + block)
+        powers = np.vander(1 / z[points], longest, increasing=True).T.copy().view(float)
+        for part, flat in zip(parts, flats, strict=True):
+            lags = part.shape[-1]
+            flat[:, points] = (part.reshape(-1, lags) @ powers[:lags]).view(complex)
+    for part, flat in zip(parts, flats, strict=True):
+        axes = *range(batch), -1, *range(batch, part.ndim - 1)
+        values.append(flat.reshape(*part.shape[:-1], len(z)).transpose(axes))
     return values
 
 

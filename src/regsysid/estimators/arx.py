@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from regsysid._threads import single_threaded
 from regsysid._types import Ints
 from regsysid.data.data import Data
@@ -14,6 +12,7 @@ from regsysid.data.record import Record
 from regsysid.estimators.arx_orders import Fitter, choose, one_step_errors, quality
 from regsysid.estimators.cleaning.outliers import moves, without_shocks
 from regsysid.estimators.preparation import prepare
+from regsysid.estimators.remarks import plain_order
 from regsysid.estimators.streaming import Stream, is_long
 from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
@@ -148,7 +147,7 @@ def arx_model(
     system, structure, estimates = fit.system, fit.structure, fit.estimates
     orders = {"na": structure.na} if structure.na.any() else {}
     orders |= {"nb": structure.nb, "nk": structure.nk}
-    scale = float(np.prod(record.scaling.y_scale**2))
+    scale = float((record.scaling.y_scale**2).prod())
     scores = {**quality(fit).scores(scale), "dof": fit.dof}
     if math.isfinite(fit.evidence):
         scores["log evidence"] = -(fit.evidence + fit.rows * math.log(scale)) / 2
@@ -157,7 +156,7 @@ def arx_model(
         record,
         ("ARX" if "na" in orders else "FIR") + (f" ({', '.join(priors)})" if priors else ""),
         samples=estimates[0].equation.sums.length,
-        orders={name: _plain(order) for name, order in orders.items() if order.size},
+        orders={name: plain_order(order) for name, order in orders.items() if order.size},
         hyperparameters=_hyperparameters(record, fit),
         scores=scores,
         converged=all(estimate.converged for estimate in estimates),
@@ -177,13 +176,6 @@ def arx_model(
         factor=fit.factor,
         penalty=penalty,
     )
-
-
-def _plain(order: Ints) -> Any:
-    """One number if all channels agree, and otherwise lists as the user would give them."""
-    if order.min() == order.max():
-        return int(order[0, 0])
-    return order[0].tolist() if len(order) == 1 else order.tolist()
 
 
 def _hyperparameters(record: Record, fit: ArxFit) -> dict[str, float]:

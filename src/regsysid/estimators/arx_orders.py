@@ -13,7 +13,7 @@ from regsysid._limits import MAX_LAGS, check_limit
 from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.data.record import Record
-from regsysid.regression.arx import ArxFit, Structure, fit_arx, gather, keeps_start
+from regsysid.regression.arx import ArxFit, Structure, fit_structure, gather, keeps_start
 from regsysid.regression.penalty import Penalty
 from regsysid.regression.sums import LagSums, Source
 from regsysid.search.criteria import CRITERIA, Quality
@@ -45,15 +45,17 @@ class Fitter:
     length: int | None = None
 
     def sums(self, *orders: dict[str, Any]) -> LagSums:
-        structures = [Structure(self.record.scaling, **each) for each in orders]
+        return self._sums([Structure(self.record.scaling, **each) for each in orders])
+
+    def _sums(self, structures: list[Structure]) -> LagSums:
         return gather(self.record, structures, self.prior, self.tuning, self.source, self.length)
 
     def fit(
         self, orders: dict[str, Any], sums: LagSums | None = None, earlier: ArxFit | None = None
     ) -> ArxFit:
-        na, nb, nk = orders["na"], orders["nb"], orders["nk"]
-        sums = sums or self.sums(orders)
-        return fit_arx(self.record, na, nb, nk, self.prior, self.tuning, sums, earlier)
+        structure = Structure(self.record.scaling, **orders)
+        sums = sums or self._sums([structure])
+        return fit_structure(structure, sums, self.prior, self.tuning, earlier)
 
 
 def choose(fitter: Fitter, na: Any, nb: Any, nk: Any, criterion: str | None = None) -> Found:
@@ -95,13 +97,14 @@ def _fixed(name: str, value: Any, shape: tuple[int, int]) -> Any:
         orders = np.full(shape, value)
     except ValueError:
         orders = np.full(shape, np.nan)
-    if orders.dtype.kind not in "iu" or orders.min(initial=0) < 0:
+    listed = orders.ravel().tolist() or [0]
+    if orders.dtype.kind not in "iu" or min(listed) < 0:
         raise EstimationError(
             f"{name} must be a whole number from 0, a list with one for each of the {shape[1]} "
             f"{'outputs' if name == 'na' else 'inputs'}, an array of shape {shape}, a range to "
             "search, or None."
         )
-    check_limit(name, int(orders.max(initial=0)), MAX_LAGS, "Decimate the record, or use rs.oe.")
+    check_limit(name, max(listed), MAX_LAGS, "Decimate the record, or use rs.oe.")
     return orders.astype(np.int64)
 
 

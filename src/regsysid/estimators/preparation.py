@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -108,11 +109,12 @@ def mended(
         scaled: From u, y and the bounds, the record with its holes bridged by straight lines.
         outliers: "auto" or "keep".
     """
-    (u, y), bounds = stacked(runs), np.cumsum([0, *(len(u) for u, _ in runs)])
+    (u, y), lengths = stacked(runs), [len(u) for u, _ in runs]
+    bounds = np.array([0, *accumulate(lengths)])
     record, holes = scaled(u, y, bounds), (np.isnan(u), np.isnan(y))
     counts = [x.sum(axis=0) if x.any() else np.zeros(x.shape[1], np.int64) for x in holes]
     faults = Faults(np.concatenate(counts))
-    if np.diff(bounds).max() < _FEWEST_TO_CLEAN or len(y) - faults.missing.max() < _FEWEST:
+    if max(lengths) < _FEWEST_TO_CLEAN or len(y) - faults.missing.max() < _FEWEST:
         return replace(record, weight=record.weight * ~_blind(holes[0])), faults
     if outliers == "auto" and (wild := find_wild(record, holes[0])).any():
         faults.outliers = [(sample, output) for sample, output in np.argwhere(wild).tolist()]
@@ -136,17 +138,17 @@ def _standardized(
     x: Array, names: Sequence[str], role: str, centre: bool
 ) -> tuple[Array, Array, Array]:
     means = np.einsum("ij->j", x) / len(x)
-    counts = np.isfinite(x).sum(axis=0) if np.isnan(means).any() else np.full(len(names), len(x))
-    if counts.min() < _FEWEST:
+    counts = np.isfinite(x).sum(axis=0).tolist() if np.isnan(means).any() else [len(x)]
+    if (fewest := min(counts)) < _FEWEST:
         raise DataError(
-            f"The {role} {names[counts.argmin()]!r} has {counted(counts.min(), 'measured sample')},"
+            f"The {role} {names[counts.index(fewest)]!r} has {counted(fewest, 'measured sample')},"
             f" too few for a model. At least {_FEWEST} are needed: use a longer record."
         )
-    if counts.min() < len(x):
+    if fewest < len(x):
         means, x = np.nanmean(x, axis=0), interpolate_missing(x)
     x = x - means * centre
     scales = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-    for j in np.flatnonzero(scales <= 1e-9 * np.abs(means)):
+    for j in (scales <= 1e-9 * np.abs(means)).nonzero()[0]:
         if np.ptp(x[:, j]) <= 1e-15 * abs(means[j]):
             remedy = "Leave it out, or use a record in which it moves"
             step = "; if it was stepped at the first sample, include samples from before that"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
@@ -60,7 +61,7 @@ def linear_model(
         signals=record.signals,
         u0=scaling.u_mean + scaling.u_scale * input_offset,
         y0=scaling.y_mean + scaling.y_scale * offset,
-        noise_covariance=noise * np.outer(scaling.y_scale, scaling.y_scale),
+        noise_covariance=noise * (scaling.y_scale * scaling.y_scale[:, None]),
         report=report,
         system=system.rescaled(scaling.u_scale, scaling.y_scale),
         entries=entries,
@@ -76,7 +77,7 @@ def linear_model(
 
 def unit_scales(record: Record, system: Form) -> Array:
     """What each entry of a scaled system's vector is multiplied by in the user's units."""
-    ones = system.with_vector(np.ones_like(system.vector))
+    ones = system.with_vector(np.ones(len(system.vector)))
     return ones.rescaled(record.scaling.u_scale, record.scaling.y_scale).vector
 
 
@@ -86,8 +87,8 @@ def operating_point(a_sum: Array, b_sum: Array, constant: Array) -> tuple[Array,
     The inputs stay at their means, unless the system all but integrates. Then no output nearby is
     at rest there, and the nearest point of rest is taken.
     """
-    offset = np.linalg.lstsq(a_sum, constant, rcond=1e-14)[0]
-    if np.abs(offset).max() < 3 and np.allclose(a_sum @ offset, constant, 1e-9, 1e-15):
+    *_, offset, singular = dgesv(a_sum, constant)
+    if not singular and np.abs(offset).max() < 3:
         return offset, np.zeros(b_sum.shape[1])
     both = np.linalg.lstsq(np.hstack([a_sum, -b_sum]), constant, rcond=1e-14)[0]
     return both[: len(a_sum)], both[len(a_sum) :]
@@ -102,4 +103,4 @@ def _in_users_units(record: Record, source: Spread) -> Spread:
 def _mean_std(system: Form, noise: Array, samples: int) -> Array:
     """The deviation of the mean of H e over a record, from H at the record's lowest frequency."""
     h = system.frequency(np.array([1 + 1j / samples]))[0, :, system.shape[1] :]
-    return np.minimum(np.sqrt(np.abs(np.sum(h @ noise * h.conj(), axis=1)) / samples), 1.0)
+    return np.minimum(np.sqrt(np.abs((h @ noise * h.conj()).sum(axis=1)) / samples), 1.0)

@@ -1,5 +1,6 @@
 """FIR and ARX models of a record, A(q) y = B(q) u + constant + e, in its scaled units."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,40 +39,36 @@ class Structure:
 
     def __init__(self, scaling: Scaling, na: Any, nb: Any, nk: Any) -> None:
         ny, nu = len(scaling.y_scale), len(scaling.u_scale)
-        self.na, self.nb, self.nk = (
-            np.full((ny, ny), na),
-            np.full((ny, nu), nb),
-            np.full((ny, nu), nk),
-        )
-        self.lags = [arx_lags(ny, nu, *row) for row in zip(self.na, self.nb, self.nk, strict=True)]
+        self.na, self.nb, self.nk = map(np.full, ((ny, ny), (ny, nu), (ny, nu)), (na, nb, nk))
+        rows = zip(self.na.tolist(), self.nb.tolist(), self.nk.tolist(), strict=True)
+        self.lags = [arx_lags(ny, nu, *row) for row in rows]
         if not all(self.lags):
             raise EstimationError("An output has no coefficients. Raise na or nb above 0.")
-        self.shapes = (ny, ny, self.na.max() + 1), (ny, nu, (self.nb + self.nk).max(initial=1))
-        a_lags, b_lags = self.shapes[0][2], self.shapes[1][2]
-        scales = np.concatenate([-scaling.y_scale, scaling.u_scale])
-        entries, units = [], []
+        a_lags, b_lags = int(self.na.max()) + 1, int((self.nb + self.nk).max(initial=1))
+        self.shapes = (ny, ny, a_lags), (ny, nu, b_lags)
+        scales = (-scaling.y_scale).tolist() + scaling.u_scale.tolist()
+        entries: list[int] = []
+        units: list[float] = []
         for i, lags in enumerate(self.lags):
             for s, first, size in lags:
-                zero = (
-                    (i * ny + s) * a_lags
-                    if s < ny
-                    else ny * ny * a_lags + (i * nu + s - ny) * b_lags
-                )
-                entries.append(zero + first + np.arange(size))
-                units.append(np.full(size, scaling.y_scale[i] / scales[s]))
-        self.entries, self.units = np.concatenate(entries), np.concatenate(units)
+                zero = (i * ny + s) * a_lags
+                if s >= ny:
+                    zero = ny * ny * a_lags + (i * nu + s - ny) * b_lags
+                entries += range(zero + first, zero + first + size)
+                units += [-scales[i] / scales[s]] * size
+        self.entries, self.units = np.array(entries), np.array(units)
         self.signs, self.y_scale = np.sign(self.units), scaling.y_scale
         self.places = spans([sum(block.size for block in lags) for lags in self.lags])
-        self.order = np.argsort(self.entries)
+        self.order = self.entries.argsort()
 
     def system(self, theta: Array) -> Polynomials:
         """The polynomials for the regression's coefficients."""
-        a = np.zeros(self.shapes[0])
-        a[:, :, 0] = np.eye(len(a))
-        blank = Polynomials.of(np.zeros(self.shapes[1]), a=a)
-        vector = blank.vector
+        (ny, _, a_lags), b_shape = self.shapes
+        size = ny * ny * a_lags
+        vector = np.zeros(size + math.prod(b_shape))
+        vector[: size : (ny + 1) * a_lags] = 1
         vector[self.entries] = self.signs * theta
-        return blank.with_vector(vector)
+        return Polynomials.of(vector[size:].reshape(b_shape), a=vector[:size].reshape(ny, ny, -1))
 
     def quadratic(self, penalty: Penalty) -> tuple[Array, Array]:
         """A penalty's matrix and nominal values for the regression's coefficients."""
@@ -122,13 +119,13 @@ class ArxFit:
     def noise(self) -> Array:
         """The covariance of e, (outputs, outputs)."""
         spreads = np.sqrt([each.noise_variance for each in self.estimates])
-        return self._correlation * np.outer(spreads, spreads)
+        return self._correlation * (spreads * spreads[:, None])
 
     @property
     def variance(self) -> float:
         """The mean squared error; for several outputs, the determinant of EᵀE/N."""
-        each = np.prod([each.loss / each.rows for each in self.estimates])
-        return float(each * np.linalg.det(self._correlation))
+        each = math.prod(each.loss / each.rows for each in self.estimates)
+        return float(each * np.linalg.det(self._correlation) if self.estimates[1:] else each)
 
     @property
     def evidence(self) -> float:
@@ -160,7 +157,7 @@ class ArxFit:
         for at, scale, (precision, _) in zip(self.structure.places, scales, parts, strict=True):
             matrix[at, at] = precision * np.outer(scale / units[at], scale / units[at])
         nominal = units * np.concatenate([mean for _, mean in parts])
-        return TunedPenalty(1.0, matrix[order][:, order], nominal[order])
+        return TunedPenalty(1.0, matrix.take(order, 0).take(order, 1), nominal[order])
 
     def moved(self, step: Array) -> "ArxFit":
         """The fit with a step added to ``system.vector[entries]``."""
@@ -231,6 +228,13 @@ def fit_arx(
     """
     structure = Structure(record.scaling, na, nb, nk)
     sums = sums or gather(record, [structure], prior, tuning)
+    return fit_structure(structure, sums, prior, tuning, earlier)
+
+
+def fit_structure(
+    structure: Structure, sums: LagSums, prior: Any, tuning: str, earlier: ArxFit | None = None
+) -> ArxFit:
+    """``fit_arx``, from sums that cover the structure."""
     equations = [Equation(sums, output, lags) for output, lags in enumerate(structure.lags)]
     if prior is None:
         return ArxFit(structure, tuple(map(least_squares, equations)))

@@ -165,6 +165,7 @@ class _Search:
     ) -> None:
         self.layout, self.projected, self.folds = layout, projected, folds
         self.criterion, self.space = TUNINGS[tuning], layout.space
+        self.bend = np.diag(2 * self.space.stiffness)
         self.kept: dict[bytes, Any] = {}
         self.best = math.inf, b""
 
@@ -182,7 +183,5 @@ class _Search:
 
     def slope(self, x: Array) -> tuple[Array, Array | None]:
         gradient, curvature = self.at(x).slope()
-        gradient = gradient + 2 * self.space.stiffness * (x - self.space.centre)
-        return gradient, None if curvature is None else curvature + np.diag(
-            2 * self.space.stiffness
-        )
+        gradient = gradient + self.bend @ (x - self.space.centre)
+        return gradient, None if curvature is None else curvature + self.bend

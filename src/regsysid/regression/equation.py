@@ -41,11 +41,12 @@ class Equation:
         self.sums, self.output, self.lags, self.taps = sums, output, tuple(lags), taps
         self.columns = sums.columns(output, lags)
         self.size, self.rows = len(self.columns) - 1, sums.rows[output]
+        self._with_ones = np.concatenate([self.columns, [-1]])
         self.body = self.select(self.select(sums.body(output)).transpose(0, 2, 1))
 
     def select(self, x: Array) -> Array:
         """From the columns of X, those of [Φ y 1]."""
-        selected = x.take(np.append(self.columns, -1), axis=-1)
+        selected = x.take(self._with_ones, axis=-1)
         for lag, tap in enumerate(self.taps[1:], start=1):
             selected[..., :-1] += tap * x.take(self.columns + lag, axis=-1)
         return selected
@@ -124,7 +125,7 @@ class Estimate:
 
 def _about(sums: Array, means: Array, rows: float) -> Moments:
     """From the sums of [Φ y 1], the moments of Φ and y less the given means."""
-    shift = np.outer(means, sums[-1, :-1] - 0.5 * sums[-1, -1] * means)
+    shift = np.dot(means[:, None], (sums[-1, :-1] - 0.5 * sums[-1, -1] * means)[None])
     centred = sums[:-1, :-1] - shift - shift.T
     energy = max(centred[-1, -1], 1e-15 * sums[-2, -2])
     return Moments(centred[:-1, :-1], centred[-1, :-1], float(energy), float(rows))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from numbers import Real
 from typing import Any, Generic, TypeVar
@@ -123,12 +123,8 @@ class Space(Generic[Owner]):
         self.owner = owner
         self.names = [name for name, _ in free]
         self.hypers = [hyper for _, hyper in free]
-        self.bounds = (
-            np.array([hyper.coordinate(hyper.low) for hyper in self.hypers]),
-            np.array([hyper.coordinate(hyper.high) for hyper in self.hypers]),
-        )
-        self.centre = np.array([hyper.start_coordinates()[0] for hyper in self.hypers])
-        self.stiffness = np.array([hyper.spread**-2 for hyper in self.hypers])
+        low, high, self.centre, self.stiffness = _axes(tuple(self.hypers)).copy()
+        self.bounds = low, high
 
     def __len__(self) -> int:
         return len(self.names)
@@ -145,15 +141,30 @@ class Space(Generic[Owner]):
 
     def grid(self) -> Array:
         """Starting points, (points, coordinates). Fields of one name and range move together."""
-        keys = [(n.rpartition(".")[2], h) for n, h in zip(self.names, self.hypers, strict=True)]
-        axes = {key: key[1].start_coordinates() for key in keys}
-        if math.prod(map(len, axes.values())) <= _MOST_STARTS:
-            points = list(product(*axes.values()))
-        else:
-            rng = np.random.default_rng(0)
-            drawn = zip(*(rng.choice(axis, _MOST_STARTS) for axis in axes.values()), strict=True)
-            points = [tuple(axis[0] for axis in axes.values()), *drawn]
-        return np.array(points)[:, [list(axes).index(key) for key in keys]]
+        pairs = zip(self.names, self.hypers, strict=True)
+        return _grid(tuple((name.rpartition(".")[2], hyper) for name, hyper in pairs)).copy()
+
+
+@lru_cache
+def _axes(hypers: tuple[Hyper, ...]) -> Array:
+    """Rows of the lowest, the highest and the likeliest coordinates, and of the stiffnesses."""
+    columns = [
+        (h.coordinate(h.low), h.coordinate(h.high), h.start_coordinates()[0], h.spread**-2)
+        for h in hypers
+    ]
+    return np.reshape(columns, (-1, 4)).T
+
+
+@lru_cache
+def _grid(keys: tuple[tuple[str, Hyper], ...]) -> Array:
+    axes = {key: key[1].start_coordinates() for key in keys}
+    if math.prod(map(len, axes.values())) <= _MOST_STARTS:
+        points = list(product(*axes.values()))
+    else:
+        rng = np.random.default_rng(0)
+        drawn = zip(*(rng.choice(axis, _MOST_STARTS) for axis in axes.values()), strict=True)
+        points = [tuple(axis[0] for axis in axes.values()), *drawn]
+    return np.array(points)[:, [list(axes).index(key) for key in keys]]
 
 
 def _walk(owner: Any, prefix: str = "") -> Iterator[tuple[str, Hyper, float | None]]:

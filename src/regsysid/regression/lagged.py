@@ -15,8 +15,8 @@ Series = Sequence[Array] | Array
 
 _PIECE = 2**16
 """Rows that are summed at a time, so that they stay in the cache."""
-_FOLD = 32
-"""Rows that one row of a matrix product covers, in ``_correlate``."""
+_FOLDS = 8, 32
+"""Rows that one row of a matrix product covers in ``_correlate``, for few lags and for more."""
 
 
 class Lags(NamedTuple):
@@ -29,9 +29,14 @@ class Lags(NamedTuple):
 
 def arx_lags(ny: int, nu: int, na: Any, nb: Any, nk: Any) -> list[Lags]:
     """The regressors of one output over ``[*y.T, *u.T]``; an order is an int or one a signal."""
-    na, nb, nk = (np.full(n, order).tolist() for order, n in ((na, ny), (nb, nu), (nk, nu)))
+    na, nb, nk = _each(na, ny), _each(nb, nu), _each(nk, nu)
     lags = [Lags(i, 1, na[i]) for i in range(ny)] + [Lags(ny + j, nk[j], nb[j]) for j in range(nu)]
     return [block for block in lags if block.size]
+
+
+def _each(order: Any, count: int) -> list[int]:
+    listed = isinstance(order, list) and len(order) == count
+    return order if listed else np.full(count, order).tolist()
 
 
 def depth(lags: Sequence[Lags]) -> int:
@@ -82,7 +87,9 @@ def lag_sums(signals: Series, lags: Sequence[Lags], start: int, stop: int) -> Ar
 
 def with_ones(matrix: Array) -> Array:
     """The matrix with a last column of ones."""
-    return np.concatenate([matrix, np.ones((len(matrix), 1))], axis=1)
+    wider = np.empty((len(matrix), matrix.shape[1] + 1))
+    wider[:, :-1], wider[:, -1] = matrix, 1.0
+    return wider
 
 
 def diagonal_cumsum(matrix: Array) -> Array:
@@ -95,7 +102,7 @@ def diagonal_cumsum(matrix: Array) -> Array:
     padded = flat[: rows * (rows + columns)].reshape(rows, -1)
     padded[:, rows:] = matrix
     skewed = flat.reshape(rows, -1)
-    np.cumsum(skewed, axis=0, out=skewed)
+    skewed.cumsum(axis=0, out=skewed)
     return padded[:, rows:]
 
 
@@ -108,9 +115,10 @@ def _sums_by_displacement(series: Sequence[Array], rows: int) -> Array:
     sizes = [len(x) - rows + 1 for x in series]
     places, width = spans(sizes), sum(sizes)
     leading = _correlate([x[-rows:] for x in series], series, sizes)
-    early = np.concatenate([np.r_[0.0, x[: -rows or None][::-1]] for x in series])
-    late = np.concatenate([np.r_[0.0, x[rows:][::-1]] for x in series])
-    steps = np.outer(early, early) - np.outer(late, late)
+    early, late = np.zeros((2, width))
+    for x, place in zip(series, places, strict=True):
+        early[place][1:], late[place][1:] = x[:-rows][::-1], x[rows:][::-1]
+    steps = early[:, None] * early - late[:, None] * late
     firsts = [place.start for place in places]
     steps[firsts], steps[:, firsts] = leading, leading.T
     sums = np.empty((width + 1, width + 1))
@@ -118,7 +126,7 @@ def _sums_by_displacement(series: Sequence[Array], rows: int) -> Array:
         for b in places[k:]:
             sums[a, b] = diagonal_cumsum(steps[a, b])
             sums[b, a] = sums[a, b].T
-        sums[-1, a] = sums[a, -1] = series[k][-rows:].sum() + np.cumsum(early[a] - late[a])
+        sums[-1, a] = sums[a, -1] = series[k][-rows:].sum() + (early[a] - late[a]).cumsum()
     sums[-1, -1] = rows
     return sums
 
@@ -128,18 +136,18 @@ def _correlate(leads: Sequence[Array], series: Sequence[Array], sizes: Sequence[
 
     Time is folded into short rows, so that the work is a matrix product.
     """
-    rows = len(leads[0])
-    folds = -(-rows // _FOLD)
-    folded = np.zeros((len(leads), folds * _FOLD))
+    rows, fold = len(leads[0]), _FOLDS[max(sizes) > 16]
+    folds = -(-rows // fold)
+    folded = np.zeros((len(leads), folds * fold))
     for row, lead in zip(folded, leads, strict=True):
         row[:rows] = lead
-    columns = folded.reshape(len(leads), folds, _FOLD).transpose(0, 2, 1)
+    columns = folded.reshape(len(leads), folds, fold).transpose(0, 2, 1)
     parts = []
     for x, size in zip(series, sizes, strict=True):
-        padded = np.concatenate([x, np.zeros(folds * _FOLD - rows)])
-        products = columns @ np.ascontiguousarray(_windows(padded, _FOLD + size - 1, _FOLD))
+        padded = np.concatenate([x, np.zeros(folds * fold - rows)])
+        products = columns @ np.ascontiguousarray(_windows(padded, fold + size - 1, fold))
         lead, row, item = products.strides
-        skewed = np.ndarray((len(leads), _FOLD, size), float, products, 0, (lead, row + item, item))
+        skewed = np.ndarray((len(leads), fold, size), float, products, 0, (lead, row + item, item))
         parts.append(skewed.sum(axis=1)[:, ::-1])
     return np.concatenate(parts, axis=1)
 

@@ -32,7 +32,7 @@ class Posterior:
         whitened = root.whiten(projected)
         self.gram = whitened.gram
         matrix = self.gram.copy()
-        matrix.flat[:: len(matrix) + 1] += 1
+        matrix.ravel()[:: len(matrix) + 1] += 1
         self.upper, failed = dpotrf(matrix.T, overwrite_a=1)
         self.z = self.solve(whitened.moment)
         self.least = ROUNDING * projected.energy + 1e-100
@@ -96,7 +96,7 @@ class Evidence:
         pushes, variance = stretches + math.sqrt(2) * shifts, fit.misfit / fit.rows
         along = fit.z @ pushes
         # M⁻¹G keeps its accuracy where the prior is tight, and I − M⁻¹ does not.
-        information = pushes.T @ fit.solve(fit.gram @ pushes) - np.outer(along, along) / fit.misfit
+        information = pushes.T @ fit.solve(fit.gram @ pushes) - along[:, None] * along / fit.misfit
         return traces - fit.z @ (stretches + 2 * shifts) / variance, information / variance
 
 

@@ -66,7 +66,7 @@ class Layout:
     def project(self, moments: Moments) -> Moments:
         """The moments of the regressors ΦT."""
         gram = moments.gram.copy()
-        gram.flat[:: len(gram) + 1] += _ROUNDING * gram.diagonal()
+        gram.ravel()[:: len(gram) + 1] += _ROUNDING * gram.diagonal()
         gram = self._transformed(self._transformed(gram, "project").T, "project")
         return Moments(
             gram, self._transformed(moments.moment, "project"), moments.energy, moments.rows
@@ -81,7 +81,7 @@ class Layout:
             getattr(block.prior, how)(x[place]) if _is_diagonal(block.prior) else x[place]
             for block, place in zip(self.blocks, self.places, strict=True)
         ]
-        return np.concatenate([x[:0], *parts])
+        return np.ascontiguousarray(_joined(parts)) if parts else x
 
 
 class Root:
@@ -95,7 +95,7 @@ class Root:
                 layout.blocks, layout.spaces, layout.coordinates, strict=True
             )
         ]
-        self.scales = np.concatenate([np.empty(0), *(part.scales for part in self.parts)])
+        self.scales = _joined([part.scales for part in self.parts] or [np.empty(0)])
         self.dense = [
             (place, part)
             for place, part in zip(layout.places, self.parts, strict=True)
@@ -204,6 +204,10 @@ class _Dense:
         step = _DIFFERENCE * np.eye(len(self.x))[k]
         ahead, behind = (function(self.space.at(self.x + s), self.block) for s in (step, -step))
         return (ahead - behind) / (2 * _DIFFERENCE)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _is_diagonal(prior: Prior) -> bool:

@@ -52,7 +52,7 @@ def minimize(
         tolerance: Stop when a step promises to gain less than this.
         iterations: The most steps of one descent.
     """
-    points = [np.minimum(np.maximum(start, bounds[0]), bounds[1]) for start in starts]
+    points = list(np.minimum(np.maximum(list(starts), bounds[0]), bounds[1]))
     scores = [score(point) for point in points]
     # Rounding can spoil a loose prior's score, and the lowest bounds give the tightest prior.
     if not any(map(math.isfinite, scores)) and np.isfinite(bounds[0]).all():
@@ -84,7 +84,7 @@ def _descend(
     curvature, reach = np.eye(len(x)), _FIRST_REACH
     if not len(x):
         return Minimum(x, value, curvature, True, 0)
-    moved = last_gradient = np.zeros_like(x)
+    moved = last_gradient = np.zeros(len(x))
     gained = math.inf
     for taken in range(iterations):
         gradient, given = slope(x) if slope else (_differences(score, x, value, bounds[1]), None)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from regsysid._errors import DataError
+from regsysid._text import listed
 from regsysid._types import Array
 from regsysid.data.record import Record
 
@@ -17,7 +18,7 @@ def excitation_warnings(record: Record) -> list[str]:
     if len(names) > 1:
         values, vectors = np.linalg.eigh(record.u.T @ record.u / len(record))
         shares = np.abs(vectors[:, 0])
-        tied = " and ".join(repr(names[j]) for j in np.flatnonzero(shares > 0.05 * shares.max()))
+        tied = listed([repr(names[j]) for j in np.flatnonzero(shares > 0.05 * shares.max())])
         if values[0] < _SAME:
             raise DataError(
                 f"The inputs {tied} move together, so their effects can't be told apart. "
@@ -41,8 +42,13 @@ def excitation_warnings(record: Record) -> list[str]:
 def _lone_period(u: Array) -> float:
     """The period, in samples, of a signal whose power is all at one frequency; else zero."""
     for part in (u[:4096], u)[len(u) <= 4096 :]:
-        power = np.abs(np.fft.rfft((part - part.mean()) * np.hanning(len(part)))) ** 2
-        peak = int(np.argmax(power))
+        spectrum = np.fft.rfft(part)
+        spectrum[0] = 0
+        windowed = 2 * spectrum  # Hann's window takes half of each neighbour off a line.
+        windowed[1:] -= spectrum[:-1]
+        windowed[:-1] -= spectrum[1:]
+        power = windowed.real**2 + windowed.imag**2
+        peak = int(power.argmax())
         line = power[peak - 2 : peak + 3]
         if len(u) < 64 or peak < 3 or line.sum() < 0.99 * power.sum():
             return 0.0
