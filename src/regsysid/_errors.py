@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Collection
+from numbers import Integral
 from pathlib import Path
 
 
@@ -27,6 +28,13 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise EstimationError(f"{name}={value!r} is not known. Use one of {listed}.")
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    """An option as an int, or a refusal."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise EstimationError(f"{name} is {value!r}. Give a whole number from {least}.")
+    return int(value)
 
 
 def warn_caller(message: str) -> None:

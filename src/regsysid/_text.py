@@ -129,6 +129,11 @@ def spoken(name: str, role: str) -> str:
     return f"{role} {name}" if name.isdigit() else name
 
 
+def listed(items: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def per(above: str, below: str) -> str:
     """The unit of a ratio, such as "°C/%", as far as its parts are known."""
     if not (above and below):

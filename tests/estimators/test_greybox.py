@@ -79,7 +79,7 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named(noise):
     def redundant(m, k1, k2, c, unused):
         return spring(m, k1 + k2, c)
 
-    with pytest.warns(rs.FitWarning, match="k1, k2, unused"):
+    with pytest.warns(rs.FitWarning, match="k1, k2 and unused"):
         model = rs.greybox(
             record(noise), redundant, {"m": 1, "k1": 5, "k2": 3, "c": 1, "unused": 1}
         )

@@ -198,7 +198,7 @@ def test_output_unrelated_to_the_input_is_said_to_be_so():
         ({"copies": -1}, "copies is -1"),
         ({"copies": 99}, "limit is 2,500"),
         ({"seed": "a"}, "seed is 'a'"),
-        ({"nk": [1, 2]}, "nk has 2 values"),
+        ({"nk": [1, 2]}, "nk lists 2 values"),
         ({"graph": "ring"}, "graph='ring'"),
         ({"tuning": "aic"}, "tuning='aic'"),
         ({"width": 0}, "width is 0"),

@@ -55,7 +55,7 @@ def test_defaults_find_the_order_and_each_delay(noise):
         PLANT.A, np.array([[0.4, -0.5], [0.1, 0.6]]), PLANT.C, K=PLANT.K, lags=np.array([0, 24])
     )
     model = rs.state_space(record_of(rng, system, 800, noise))
-    assert model.report.orders == {"order": 2, "nk": (1, 25)}
+    assert model.report.orders == {"order": 2, "nk": [1, 25]}
     assert miss(model, system) < max(noise, 1e-6)
 
 
@@ -207,4 +207,4 @@ def test_prompt_loads_tell_a_direct_term_from_a_controller(direct, lag):
 
 def test_measured_inputs_that_follow_the_outputs_keep_their_direct_terms(records):
     data = rs.read(records / "linear" / "winding.dat", list("12345"), list("67"))
-    assert rs.state_space(data[:1250], 4, refine=False).report.orders["nk"] == (0,) * 5
+    assert rs.state_space(data[:1250], 4, refine=False).report.orders["nk"] == 0

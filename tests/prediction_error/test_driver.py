@@ -85,13 +85,13 @@ def test_bounds_match_bounded_least_squares(seed):
     np.testing.assert_allclose(found.theta, expected, atol=1e-6)
 
 
-def test_redundant_parameters_are_left_out_or_given_a_vast_variance():
+def test_redundant_parameters_get_a_vast_variance():
     plain = regression(0, count=2)
     doubled = Linear(plain.regressors[:, [0, 1, 1]], plain.y)
     expected, found = gauss_newton(plain, np.zeros(2)), gauss_newton(doubled, np.zeros(3))
     assert found.converged
     assert found.loss == pytest.approx(expected.loss)
-    assert abs(found.covariance_factor(1, gauge=1)) == pytest.approx(
-        abs(expected.covariance_factor(1))
+    assert abs(found.covariance_factor(1)) == pytest.approx(
+        abs(expected.covariance_factor(1)), rel=0.02
     )
     assert np.linalg.norm(found.covariance_factor()[1]) > 1e4

@@ -1,10 +1,8 @@
 """Input signals for the next experiment."""
 
-from numbers import Integral
-
 import numpy as np
 
-from regsysid._errors import EstimationError
+from regsysid._errors import EstimationError, whole_number
 from regsysid._limits import MAX_CHANNELS, MAX_RESPONSE, check_limit
 from regsysid._types import Array, Ints
 from regsysid.data.signals import as_interval, squeeze
@@ -16,7 +14,7 @@ def prbs(
     hold: int = 1,
     levels: tuple[float, float] = (-1.0, 1.0),
     channels: int = 1,
-    seed: int | None = 0,
+    seed: int = 0,
 ) -> Array:
     """A pseudo-random binary signal: the shortest maximum-length sequence that doesn't repeat.
 
@@ -39,7 +37,7 @@ def prbs(
     clocks = -(-samples // hold)
     bits = max(int(clocks * channels).bit_length(), 2)
     sequence = max_len_seq(bits)[0]
-    first = np.random.default_rng(seed).integers(len(sequence))
+    first = np.random.default_rng(whole_number("seed", seed)).integers(len(sequence))
     starts = first + np.arange(channels) * (len(sequence) // channels)
     chosen = sequence[(np.arange(samples)[:, None] // hold + starts) % len(sequence)]
     return squeeze(np.array(levels, dtype=float)[chosen])
@@ -54,7 +52,7 @@ def multisine(
     levels: tuple[float, float] = (-1.0, 1.0),
     channels: int = 1,
     periods: int = 1,
-    seed: int | None = 0,
+    seed: int = 0,
 ) -> Array:
     """A periodic sum of sines of equal amplitude, with phases chosen for a low peak.
 
@@ -87,7 +85,7 @@ def multisine(
         )
     if lines is not None and lines * channels < len(bins):
         bins = _spread(bins, lines * channels)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(whole_number("seed", seed))
     period = np.column_stack([_flat(bins[j::channels], samples, rng) for j in range(channels)])
     low, high = levels
     signal = np.clip((low + high) / 2 + (high - low) / 2 * period, low, high)
@@ -118,8 +116,7 @@ def _flat(bins: Ints, samples: int, rng: np.random.Generator) -> Array:
 
 def _check(samples: int, channels: int, levels: tuple[float, float], **counts: int) -> None:
     for name, count in {"samples": samples, "channels": channels, **counts}.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise EstimationError(f"{name}={count!r} can't be used. Give a whole number from 1.")
+        whole_number(name, count, 1)
     check_limit("The number of channels", channels, MAX_CHANNELS, "Ask for fewer.")
     check_limit("The signal's size", samples * channels, MAX_RESPONSE, "Ask for less.")
     _pair("levels", levels)

@@ -27,7 +27,7 @@ def armax(
     """Fit A(q) y(t) = B(q) u(t − nk) + C(q) e(t), by least squares on the one-step error.
 
     C is kept stable. A may be unstable where the data call for it, as for an unstable plant under
-    feedback. Each output gets a model of its own. Orders and options are given as for ``oe``.
+    feedback. Each output gets a model of its own. Orders are given as for ``oe``.
 
     Args:
         data: The record.
@@ -35,6 +35,13 @@ def armax(
         nb: The coefficients of B.
         nc: The coefficients of C after the leading one.
         nk: The delay, in samples.
+        prior: A fixed ``rs.Penalty``; or a prior to tune on each polynomial, such as "TC", "ridge"
+            or an object from ``rs.priors``.
+        tuning: How its hyperparameters are chosen: "evidence", "gcv" or "cv".
+        criterion: How orders are chosen: "aic", "aicc", "bic", "fpe" or "cv".
+        focus: The band (low, high), in rad/s, in which the fit should be best.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     orders = {"na": na, "nb": nb, "nc": nc, "nk": nk}
     return warned(

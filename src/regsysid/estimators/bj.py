@@ -28,7 +28,7 @@ def bj(
     """Fit y(t) = (B(q) / F(q)) u(t − nk) + (C(q) / D(q)) e(t), on the one-step error.
 
     The plant and the noise have poles of their own, and F and C are kept stable. Each output gets
-    a model of its own. Orders and options are given as for ``oe``.
+    a model of its own. Orders are given as for ``oe``.
 
     Args:
         data: The record.
@@ -37,6 +37,13 @@ def bj(
         nd: Those of D.
         nf: Those of F.
         nk: The delay, in samples.
+        prior: A fixed ``rs.Penalty``; or a prior to tune on each polynomial, such as "TC", "ridge"
+            or an object from ``rs.priors``.
+        tuning: How its hyperparameters are chosen: "evidence", "gcv" or "cv".
+        criterion: How orders are chosen: "aic", "aicc", "bic", "fpe" or "cv".
+        focus: The band (low, high), in rad/s, in which the fit should be best.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     orders = {"nb": nb, "nc": nc, "nd": nd, "nf": nf, "nk": nk}
     model = estimate("BJ", data, orders, prior, tuning, criterion, focus, offset, outliers)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regsysid._types import Array, Ints
+from regsysid.estimators.remarks import not_converged
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
 from regsysid.prediction_error.regularized import Units, regularize
@@ -67,10 +68,7 @@ def model_of(
         **report,
     )
     if not fit.converged:
-        warning = (
-            f"The search stopped after {fit.iterations} steps without converging. The model may "
-            "have more parameters than the data can determine: try a simpler one, or a prior."
-        )
+        warning = not_converged("the model", fit.iterations)
         summary = replace(summary, warnings=(*summary.warnings, warning))
     return linear_model(
         record,

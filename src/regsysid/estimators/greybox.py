@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from regsysid._errors import EstimationError, check_choice
+from regsysid._text import listed
 from regsysid._threads import single_threaded
 from regsysid.data.data import Data
 from regsysid.dynamics.sampling import HOLDS
@@ -38,9 +39,9 @@ def greybox(
     fixed: Mapping[str, float] | Collection[str] = (),
     disturbance: str = "auto",
     initial: str = "auto",
-    focus: tuple[float, float] | None = None,
     prior: Any = None,
     tuning: str = "evidence",
+    focus: tuple[float, float] | None = None,
     offset: bool = True,
     outliers: str = "auto",
 ) -> GreyBoxModel:
@@ -59,11 +60,11 @@ def greybox(
         disturbance: For a function that returns four matrices: "none" fits the free run, and
             "estimate" fits a K too. "auto" does so under feedback, or for an unstable guess.
         initial: Whether experiments start in a "steady" state, in one to "estimate", or "auto".
-        focus: The band, in rad/s, that the free run is weighted toward.
         prior: A ``Penalty`` on the free parameters, or "ridge" to pull them toward the guess.
         tuning: How a prior's weight is chosen: "evidence", "gcv" or "cv".
-        offset: Whether to estimate the operating point.
-        outliers: "auto" leaves out wild samples, and "keep" uses them all.
+        focus: The band, in rad/s, that the free run is weighted toward.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     check_choice("hold", hold, HOLDS)
     check_choice("disturbance", disturbance, ("auto", "none", "estimate"))
@@ -83,7 +84,7 @@ def greybox(
         f"{k} ended at a bound." for (k, v), a, b, size in limits if min(v - a, b - v) < 1e-9 * size
     ]
     warning = (
-        f"The data can't determine {', '.join(unsure)}: other values fit as well. Fix one of them, "
+        f"The data can't determine {listed(unsure)}: other values fit as well. Fix one of them, "
         "combine them into fewer parameters, or measure another signal."
     )
     report = {

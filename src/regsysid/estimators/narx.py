@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from regsysid._errors import EstimationError, check_choice
+from regsysid._errors import EstimationError, check_choice, whole_number
 from regsysid._limits import MAX_EXACT_KERNEL, check_limit
 from regsysid._threads import single_threaded
 from regsysid._types import Array
@@ -150,8 +150,7 @@ def _backcast(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> Kernel
 
 def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:
     check_choice("tuning", tuning, TUNINGS)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise EstimationError(f"seed is {seed!r}. Give a whole number from 0.")
+    whole_number("seed", seed)
     if isinstance(rank, Integral) and not isinstance(rank, bool) and int(rank) >= 1:
         check_limit("The rank", int(rank), MAX_EXACT_KERNEL, "Use a lower one.")
     elif isinstance(rank, str) and rank == "exact":

@@ -12,6 +12,7 @@ from regsysid._types import Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.estimators.preparation import prepare
+from regsysid.estimators.remarks import no_effect, not_converged, plain_order
 from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
@@ -56,7 +57,7 @@ def estimate(
     report = FitReport.of(
         record,
         method,
-        orders={name: _plain([getattr(fit.orders, name) for fit in fits]) for name in orders},
+        orders={name: plain_order([getattr(fit.orders, name) for fit in fits]) for name in orders},
         hyperparameters=_by_output(names, [each.fit.hyperparameters for each in chosen]),
         scores=_by_output(names, [each.scores for each in chosen]),
         converged=all(fit.solution.converged for fit in fits),
@@ -122,29 +123,15 @@ def _remarks(record: Record, fits: Sequence["PolynomialFit"], free_run: bool) ->
         if not fit.is_stable:
             notes.append(f"The model of {name} is unstable, so its free run diverges.")
         if not fit.solution.converged:
-            warnings.append(
-                f"The search for {name} did not converge in {fit.solution.iterations} steps. "
-                "Lower the orders, check the delay, or add a prior."
-            )
+            warnings.append(not_converged(name, fit.solution.iterations))
         if not fit.has_effect:
-            warnings.append(
-                f"The inputs have no effect on {name} that stands out from the noise. Check the "
-                "delay, or use a record in which they move more."
-            )
+            warnings.append(no_effect(name))
     if free_run and has_feedback(record):
         warnings.append(
             "The record seems to be taken in closed loop, where a fit of the free-run error is "
             "biased. Use rs.bj or rs.armax, without a focus."
         )
     return {"notes": tuple(notes), "warnings": tuple(warnings)}
-
-
-def _plain(values: Sequence[Any]) -> Any:
-    """An order of each output: one number if all agree, and otherwise lists."""
-    order = np.array(values)
-    if order.min() == order.max():
-        return int(order.min())
-    return order[0].tolist() if len(order) == 1 else order.tolist()
 
 
 def _by_output(names: Sequence[str], numbers: Sequence[dict[str, float]]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from regsysid._errors import EstimationError, check_choice
+from regsysid._text import listed
 from regsysid._threads import single_threaded
 from regsysid._types import Array
 from regsysid.data.data import Data
@@ -31,9 +32,9 @@ def process(
     *,
     disturbance: int | None = None,
     initial: str = "auto",
-    focus: tuple[float, float] | None = None,
     prior: Any = None,
     tuning: str = "evidence",
+    focus: tuple[float, float] | None = None,
     offset: bool = True,
     outliers: str = "auto",
 ) -> ProcessModel:
@@ -48,11 +49,11 @@ def process(
         disturbance: The order of an ARMA model of the disturbance. 0 fits the free run, which is
             the default unless the record shows feedback; then it is 2.
         initial: Whether experiments start in a "steady" state, in one to "estimate", or "auto".
-        focus: The band, in rad/s, that the free run is weighted toward.
         prior: A ``Penalty`` on the parameters, or "ridge".
         tuning: How a prior's weight is chosen: "evidence", "gcv" or "cv".
-        offset: Whether to estimate the operating point.
-        outliers: "auto" leaves out wild samples, and "keep" uses them all.
+        focus: The band, in rad/s, that the free run is weighted toward.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     code = ProcessCode.parse(structure)
     check_choice("initial", initial, INITIAL)
@@ -110,7 +111,7 @@ def _doubts(names: tuple[str, ...], values: Array, factor: Array) -> tuple[str, 
     unsure = np.linalg.norm(factor, axis=1) > np.abs(values) / 2
     gains = [name for name, bad in zip(names, unsure, strict=True) if bad and name[:2] == "Kp"]
     warning = (
-        f"The data doesn't determine {' and '.join(gains)}: the standard error is over half the "
+        f"The data doesn't determine {listed(gains)}: the standard error is over half the "
         "value. The input may have no effect. If the output never settles, record for longer or "
         'use an integrator, as in "P1DI".'
     )

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from regsysid._errors import DataError, EstimationError, check_choice
+from regsysid._errors import DataError, EstimationError, check_choice, whole_number
 from regsysid._limits import MAX_KERNEL_REGRESSORS, MAX_LAGS, MAX_S3I_POINTS, check_limit
 from regsysid._threads import single_threaded
 from regsysid.data.data import Data
@@ -26,7 +26,7 @@ from regsysid.regression.engine import TUNINGS
 from regsysid.regression.manifold import Smoothing
 from regsysid.regression.manifold_graph import GRAPHS
 from regsysid.search.manifold import TUNING_ROWS, Problem, Structure, Unlabeled, rank
-from regsysid.search.orders import order_choices
+from regsysid.search.orders import by_channel, order_choices
 
 _ORDERS = (*range(1, 11), 14, 20, 30)
 """Those that are searched, up to a third of an experiment's length."""
@@ -121,10 +121,7 @@ def _delays(record: Record, nk: Any) -> tuple[int, ...]:
     inputs = record.u.shape[1]
     if not inputs:
         raise DataError("S³I needs an input. For a record of outputs alone, use rs.narx.")
-    nk = 1 if nk is None else nk
-    delays = list(nk) if isinstance(nk, list | tuple) or np.ndim(nk) else [nk] * inputs
-    if len(delays) != inputs:
-        raise EstimationError(f"nk has {len(delays)} values. Give one, or one for each input.")
+    delays = by_channel("nk", 1 if nk is None else nk, inputs).values()
     return tuple(_whole("nk", delay, MAX_LAGS) for delay in delays)
 
 
@@ -138,9 +135,7 @@ def _draws(record: Record, copies: int, seed: int) -> Any:
 
 
 def _whole(name: str, value: Any, limit: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
-        raise EstimationError(f"{name} is {value!r}. Give a whole number from 0.")
-    check_limit(name, int(value), limit, "Use a smaller value.")
+    check_limit(name, whole_number(name, value), limit, "Use a smaller value.")
     return int(value)
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from regsysid._errors import EstimationError
 from regsysid._limits import MAX_LAGS, MAX_STATES
 from regsysid._threads import single_threaded
@@ -13,6 +11,7 @@ from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
 from regsysid.estimators.from_family import model_of, penalized
 from regsysid.estimators.preparation import prepare
+from regsysid.estimators.remarks import no_effect, plain_order
 from regsysid.models.building import unit_scales
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
@@ -20,15 +19,10 @@ from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.prediction_error.state_space.black_box import BlackBox, by_entries
 from regsysid.prediction_error.state_space.family import Fit
-from regsysid.search.orders import order_choices
+from regsysid.search.orders import by_channel, order_choices
 from regsysid.search.state_space.black_box import without_inputs
 from regsysid.search.state_space.orders import OrderSearch
 from regsysid.search.state_space.subspace import first_lags, subspace
-
-_NO_EFFECT = (
-    "The inputs have no effect on the outputs that stands out from the noise. Check the columns "
-    "and the delay, or use a record in which the inputs move more."
-)
 
 
 @single_threaded
@@ -37,12 +31,12 @@ def state_space(
     order: int | Iterable[int] | None = None,
     nk: Any = None,
     *,
-    criterion: str = "bic",
     refine: bool = True,
     free_run: bool = False,
-    focus: tuple[float, float] | None = None,
     prior: Any = None,
     tuning: str = "evidence",
+    criterion: str = "bic",
+    focus: tuple[float, float] | None = None,
     offset: bool = True,
     outliers: str = "auto",
 ) -> LinearModel:
@@ -57,14 +51,14 @@ def state_space(
         order: The number of states, a range to search, or None to search freely.
         nk: The first lag at which the inputs act, or a list with one for each. 0 estimates D, and
             a delay past 1 takes no states. By default it is found from the data.
-        criterion: What chooses the order: "aic", "aicc", "bic", "fpe" or "cv".
         refine: False stops after the subspace step, which is much faster and a little less exact.
         free_run: Minimize the error of a simulation instead. K is then zero, and A stable.
-        focus: The band, in rad/s, that the fit is weighted toward. It implies ``free_run``.
         prior: "ridge", or a ``Penalty`` on the entries of A, B, C, D and K.
         tuning: How a prior's weight is chosen: "evidence", "gcv" or "cv".
-        offset: Whether to estimate the operating point.
-        outliers: "auto" leaves out wild samples, and "keep" uses them all.
+        criterion: What chooses the order: "aic", "aicc", "bic", "fpe" or "cv".
+        focus: The band, in rad/s, that the fit is weighted toward. It implies ``free_run``.
+        offset: Whether to estimate the operating point, or take it as zero.
+        outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     check_prior(prior, tuning)
     if not refine and (free_run or focus is not None or prior is not None):
@@ -85,12 +79,12 @@ def state_space(
     if prior is not None:  # A penalty tells one basis from another, so no entry is held.
         fit = by_entries(fit)
     result = penalized(fit, prior, tuning, unit_scales(record, fit.system)[family.entries])
-    found = tuple((fit.system.lags + ~family.direct).tolist())
+    found = plain_order([fit.system.lags + ~family.direct])
     report = {
-        "orders": {"order": fit.system.order, "nk": found if len(found) > 1 else found[0]},
+        "orders": {"order": fit.system.order, "nk": found},
         "candidates": chosen.candidates,
         "notes": _notes(result.fit, refine),
-        "warnings": [_NO_EFFECT] * bool(silent),
+        "warnings": [no_effect("the outputs")] * bool(silent),
     }
     return warned(model_of(result, "State space", report, family.entries))
 
@@ -100,15 +94,12 @@ def _delay_choices(
 ) -> tuple[dict[str, tuple[int, ...]], Subspace | None]:
     """The delays to try for each input, and the factorization that was needed to find them."""
     count = record.u.shape[1]
-    each = list(nk) if isinstance(nk, list | tuple | np.ndarray) and count > 1 else [nk] * count
-    if len(each) != count:
-        raise EstimationError(f"nk lists {len(each)} delays for {count} inputs. Give one each.")
-    probe = subspace(record, 0, order) if any(delay is None for delay in each) else None
+    each = by_channel("nk", nk, count) if count > 1 else {"nk": nk}
+    probe = subspace(record, 0, order) if any(delay is None for delay in each.values()) else None
     found = first_lags(record, probe).tolist() if probe else [1] * count
-    names = ["nk"] if count == 1 else [f"nk{j + 1}" for j in range(count)]
     choices = {
         name: order_choices("nk", given, [delay], limit=MAX_LAGS)
-        for name, given, delay in zip(names, each, found, strict=True)
+        for (name, given), delay in zip(each.items(), found, strict=True)
     }
     return choices, probe
 

@@ -111,34 +111,27 @@ class Solution:
     iterations: int
     gain: float = 0.0
 
-    def inverse_factor(self, gauge: int = 0) -> Array:
-        """F with FFᵀ = (JᵀJ + P)⁻¹. What the data leave open gets a vast variance.
-
-        Args:
-            gauge: How many directions leave the model itself unchanged, such as the n² changes
-                of basis of n states. They are left out.
-        """
+    def inverse_factor(self) -> Array:
+        """F with FFᵀ = (JᵀJ + P)⁻¹. What the data leave open gets a vast variance."""
         normal = self.penalty.added_to(self.normal, self.theta) if self.penalty else self.normal
         scale = np.sqrt(_diagonal(normal.gram))
         values, vectors = np.linalg.eigh(normal.gram / np.outer(scale, scale))
-        spread = np.maximum(values[gauge:], _LEAST_DAMPING) ** -0.5
-        return vectors[:, gauge:] * spread / scale[:, None]
+        spread = np.maximum(values, _LEAST_DAMPING) ** -0.5
+        return vectors * spread / scale[:, None]
 
-    def degrees_of_freedom(self, gauge: int = 0) -> float:
+    def degrees_of_freedom(self) -> float:
         """The effective number of parameters, tr (JᵀJ + P)⁻¹JᵀJ, nuisance ones included."""
-        count = len(self.theta) - gauge
+        count = len(self.theta)
         if not self.penalty:
             return count
-        factor = self.inverse_factor(gauge)[: len(self.penalty.nominal)]
+        factor = self.inverse_factor()[: len(self.penalty.nominal)]
         return count - float(np.clip(np.sum(factor * (self.penalty.matrix @ factor)), 0, count))
 
-    def noise_variance(self, gauge: int = 0) -> float:
+    def noise_variance(self) -> float:
         """The loss per error, with the effective parameters taken off their number."""
-        return self.loss / max(self.normal.rows - self.degrees_of_freedom(gauge), 1.0)
+        return self.loss / max(self.normal.rows - self.degrees_of_freedom(), 1.0)
 
-    def covariance_factor(
-        self, count: int | None = None, gauge: int = 0, spread: Array | None = None
-    ) -> Array:
+    def covariance_factor(self, count: int | None = None, spread: Array | None = None) -> Array:
         """F, (count, at most count), with FFᵀ the covariance of the leading parameters.
 
         That is their block of σ²H⁻¹, with H = JᵀJ + P, so the others are marginalized: the
@@ -147,7 +140,7 @@ class Solution:
         Args:
             spread: JᵀΣJ, for errors whose covariance Σ isn't σ²I. It gives H⁻¹(JᵀΣJ + σ²P)H⁻¹.
         """
-        factor, variance = self.inverse_factor(gauge), self.noise_variance(gauge)
+        factor, variance = self.inverse_factor(), self.noise_variance()
         if spread is None:
             factor = math.sqrt(variance) * factor[:count]
         else:

@@ -15,7 +15,6 @@ import numpy as np
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints
-from regsysid.prediction_error.driver import DenseStructure
 
 _BAND_ORDER = 4
 _COLOUR_ORDER = 30
@@ -102,31 +101,3 @@ def noise_filter(errors: Array, bounds: Ints) -> Prefilter:
             best = score, a, variance
     _, a, variance = best
     return Prefilter(((math.sqrt(variance) * np.eye(len(a))[0], a),))
-
-
-class Focused(DenseStructure):
-    """A free-run structure with its errors and Jacobian filtered.
-
-    Args:
-        structure: Its rows must run over time first: (N, ny) flattened.
-        prefilter: The band.
-        bounds: Where the experiments begin and end among the N samples.
-    """
-
-    def __init__(self, structure: DenseStructure, prefilter: Prefilter, bounds: Ints) -> None:
-        self.structure, self.prefilter, self.bounds = structure, prefilter, bounds
-        self._share = prefilter.power(int(bounds[-1]))
-
-    def errors(self, theta: Array) -> Array | None:
-        errors = self.structure.errors(theta)
-        if errors is None:
-            return None
-        # Errors in a narrow band are far from independent, so fewer of them count.
-        self.rows = (self.structure.rows or len(errors)) * self._share
-        return self._filtered(errors)
-
-    def jacobian(self, theta: Array) -> Array:
-        return self._filtered(self.structure.jacobian(theta))
-
-    def _filtered(self, x: Array) -> Array:
-        return self.prefilter(x.reshape(self.bounds[-1], -1), self.bounds).reshape(x.shape)

@@ -77,7 +77,6 @@ def regularize(
     *,
     units: Units,
     bounds: tuple[Array, Array] | None = None,
-    iterations: int = 200,
 ) -> Regularized:
     """Minimize a structure's loss under a prior.
 
@@ -89,7 +88,7 @@ def regularize(
         tuning: "evidence", "gcv" or "cv".
     """
 
-    def descend(theta: Array, penalty: Quadratic | None, steps: int = iterations) -> Solution:
+    def descend(theta: Array, penalty: Quadratic | None, steps: int = 200) -> Solution:
         return gauss_newton(structure, theta, penalty=penalty, bounds=bounds, iterations=steps)
 
     check_prior(prior, tuning)

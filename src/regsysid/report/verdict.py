@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import regsysid as rs
-from regsysid._text import number, percent, spoken, uncertain
+from regsysid._text import listed, number, percent, spoken, uncertain
 from regsysid._types import Array
 from regsysid.report.evidence import Evidence, why_not_free_run
 
@@ -104,7 +104,7 @@ def _fitted_text(evidence: Evidence, reason: str) -> str:
     ]
     return (
         f"It is not validated, because {reason}. On the samples that it was fitted on, "
-        f"its {main.kind} has an RMSE of {_listed(errors)}."
+        f"its {main.kind} has an RMSE of {listed(errors)}."
     )
 
 
@@ -128,7 +128,7 @@ def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
         yield "The record shows signs of nonlinearity. Try a nonlinear model (--nonlinear)."
     elif missed:
         yield (
-            f"The errors in {_listed(missed)} still depend on the inputs, so there is more to "
+            f"The errors in {listed(missed)} still depend on the inputs, so there is more to "
             f"model. Try higher orders{' or a nonlinear model (--nonlinear)' * linear}."
         )
     elif grade in ("fair", "poor") and not changed:
@@ -196,7 +196,7 @@ def _unchanged_rmse(score: "rs.Comparison") -> Array:
 def _ranges(data: "rs.Data") -> str:
     u = np.concatenate([u for u, _ in data.arrays])
     edges = zip(np.nanmin(u, axis=0), np.nanmax(u, axis=0), strict=True)
-    return _listed(
+    return listed(
         [
             f"{spoken(name, 'input')} from {number(low)} to {number(high)} {unit}".rstrip()
             for name, unit, (low, high) in zip(
@@ -213,7 +213,3 @@ def _outputs(score: "rs.Comparison") -> list[str]:
 def _mean(values: Array) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else math.nan
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

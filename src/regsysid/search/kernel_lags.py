@@ -14,7 +14,7 @@ from regsysid.regression.kernel_fit import Rows, tune_variants, usable_rows
 from regsysid.regression.kernels import Kernel
 from regsysid.regression.lagged import Lags, arx_lags, depth
 from regsysid.search.delay import find_delays
-from regsysid.search.orders import Grid, order_choices
+from regsysid.search.orders import Grid, by_channel, channel_names, is_list, order_choices
 
 _LADDER = 0, 1, 2, 3, 5, 8, 12, 20, 32
 _SEARCH_ROWS = 150
@@ -51,7 +51,7 @@ def choose_lags(
     if nk is None:
         del choices["nk"]
         delays = find_delays(record).min(axis=0).tolist()
-        for name, delay in zip(_names("nk", signals.inputs), delays, strict=True):
+        for name, delay in zip(channel_names("nk", len(signals.inputs)), delays, strict=True):
             choices[name] = tuple(sorted({0, 1, max(delay - 1, 0), delay, delay + 1}))
             start[name] = delay
     least = _structure(record, {name: values[0] for name, values in choices.items()})
@@ -94,23 +94,13 @@ def _signals(structure: Structure) -> list[int]:
     return [block.signal for block in structure.lags]
 
 
-def _names(order: str, signals: Sequence[str]) -> list[str]:
-    return [order] if len(signals) == 1 else [f"{order} {k + 1}" for k in range(len(signals))]
-
-
 def _choices(
     order: str, given: Any, signals: Sequence[str], default: Sequence[int]
 ) -> dict[str, tuple[int, ...]]:
     """One set of values that the signals share, or one for each if a list was given."""
-    listed = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
-    if not listed or len(signals) == 1:
+    if not is_list(given) or len(signals) == 1:
         return {order: order_choices(order, given, default, limit=MAX_LAGS)}
-    if len(given) != len(signals):
-        raise EstimationError(
-            f"{order} has {len(given)} values for {', '.join(signals)}. Give one for each, a "
-            "single number, or a range to search."
-        )
-    pairs = zip(_names(order, signals), given, strict=True)
+    pairs = by_channel(order, given, len(signals), "output" if order == "na" else "input").items()
     return {name: order_choices(order, v, default or range(5), limit=MAX_LAGS) for name, v in pairs}
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from regsysid._limits import MAX_ORDER, check_limit
 from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.data.record import Record
+from regsysid.data.signals import counted
 from regsysid.search.criteria import CRITERIA, EXACT_VARIANCE, Quality
 
 Fit = TypeVar("Fit")
@@ -44,6 +45,27 @@ def order_choices(
         )
     check_limit(name, max(whole), limit, "Use a smaller value.")
     return tuple(sorted(set(whole)))
+
+
+def is_list(value: object) -> bool:
+    """Whether an order is given channel by channel, and not as a number, a range or None."""
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def channel_names(name: str, channels: int) -> list[str]:
+    """What a table of candidates calls each channel's order."""
+    return [f"{name}[{k}]" for k in range(channels)] if channels > 1 else [name] * channels
+
+
+def by_channel(name: str, value: Any, channels: int, role: str = "input") -> dict[str, Any]:
+    """Each channel's order by name, from one for all or a list with one for each."""
+    values = value if is_list(value) else [value] * channels
+    if len(values) != channels:
+        raise EstimationError(
+            f"{name} lists {counted(len(values), 'value')} for {counted(channels, role)}. Give one "
+            f"number, or one for each {role}."
+        )
+    return dict(zip(channel_names(name, channels), values, strict=True))
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,10 @@
 import os
 from functools import partial
 from importlib import import_module
-from numbers import Integral
 from pathlib import Path
 
 import regsysid as rs
-from regsysid._errors import check_choice
+from regsysid._errors import check_choice, whole_number
 from regsysid._limits import MAX_RUNS, check_limit
 from regsysid._progress import track
 from regsysid._workers import map_tasks
@@ -42,7 +41,10 @@ def study(
     """
     check_choice("name", name, NAMES)
     design: Study = import_module(f"regsysid.studies.{name.replace('-', '_')}").STUDY
-    runs, seed = _whole("runs", design.runs if runs is None else runs, 1), _whole("seed", seed, 0)
+    runs, seed = (
+        whole_number("runs", design.runs if runs is None else runs, 1),
+        whole_number("seed", seed, 0),
+    )
     check_limit("The number of runs", runs, MAX_RUNS, "Ask for fewer.")
     kept = f"{name}-seed{seed}-v{rs.__version__}.jsonl"
     journal = None if out is None else Journal(Path(out) / kept)
@@ -59,9 +61,3 @@ def study(
     if out is not None:
         result.save(out)
     return result
-
-
-def _whole(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise rs.EstimationError(f"{name} is {value!r}. Give a whole number from {least}.")
-    return int(value)

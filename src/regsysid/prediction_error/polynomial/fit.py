@@ -76,7 +76,7 @@ class PolynomialFit:
         return self.solution.covariance_factor(self.orders.count, spread=self._spread)
 
     @cached_property
-    def flexibility(self) -> float:
+    def optimism(self) -> float:
         """How many noise variances the fit takes off the loss by chance: Takeuchi's count.
 
         For white errors that is ``parameters``. Coloured ones are much easier to fit.

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from regsysid._types import Array, Complex
+from regsysid.dynamics.reflections import from_reflections
 from regsysid.prediction_error.driver import (
     NormalEquations,
     Quadratic,
@@ -73,14 +74,10 @@ class _Reflected:
         self.structure, self.denominators, self.penalty = structure, denominators, penalty
 
     def coefficients(self, reflected: Array) -> tuple[Array, Array]:
-        """θ and its derivative, by Levinson's recursion."""
+        """θ and its derivative."""
         theta, slopes = reflected.copy(), np.eye(len(reflected))
         for at in self.denominators:
-            p, slope = theta[at], slopes[at, at]
-            for n in range(1, len(p)):
-                slope[:n] += p[n] * slope[n - 1 :: -1]
-                slope[:n, n] = p[n - 1 :: -1]
-                p[:n] += p[n] * p[n - 1 :: -1]
+            theta[at], slopes[at, at] = from_reflections(reflected[at])
         return theta, slopes
 
     def loss(self, theta: Array) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
+from regsysid.dynamics.reflections import from_reflections
 from regsysid.dynamics.sampling import whole_lag
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.prediction_error.state_space.family import Family, differences
@@ -101,15 +102,7 @@ class ProcessFamily(Family):
             own, one = slice(j * n, (j + 1) * n), slice(j, j + 1)
             A[own, own], B[own, one], C[:, own], D[:, one] = self.code.sampled(values, lags[j])
         if m:
-            below, above = map(_polynomial, theta[-2 * m :].reshape(2, m))
+            below, above = (from_reflections(k)[0] for k in theta[-2 * m :].reshape(2, m))
             A[-m:, -m:] = np.eye(m, k=1) - np.outer(below, np.eye(1, m))
             K[-m:, 0] = above - below
         return StateSpace(A, B, C, D, K, lags)
-
-
-def _polynomial(reflections: Array) -> Array:
-    """The coefficients after the leading 1, by Levinson's recursion."""
-    tail = np.empty(0)
-    for k in reflections:
-        tail = np.append(tail + k * tail[::-1], k)
-    return tail

@@ -21,7 +21,14 @@ from regsysid.regression.penalty import Penalty
 from regsysid.search.criteria import Quality
 from regsysid.search.delay import find_delays
 from regsysid.search.feedback import fed_back, has_feedback
-from regsysid.search.orders import WHOLE_GRID, Chosen, order_choices, search_orders
+from regsysid.search.orders import (
+    WHOLE_GRID,
+    Chosen,
+    by_channel,
+    channel_names,
+    order_choices,
+    search_orders,
+)
 from regsysid.search.polynomial.pilot import Pilot
 from regsysid.search.polynomial.race import finish, fit_polynomial, likely_rests
 from regsysid.search.polynomial.variants import FocusedFit, made_stable, without_noise
@@ -178,9 +185,9 @@ def _units(record: Record, orders: Orders) -> Units:
     for at, u_scale in zip(orders.places["b"], record.scaling.u_scale, strict=True):
         scale[at] = y_scale / u_scale
     blocks = {
-        _name(part, i, len(places)): at.stop - at.start
+        name: at.stop - at.start
         for part, places in orders.places.items()
-        for i, at in enumerate(places)
+        for name, at in zip(channel_names(part, len(places)), places, strict=True)
         if at.stop > at.start
     }
     return Units(scale, 0.0, y_scale**2, tuple(blocks.values()), tuple(blocks))
@@ -195,7 +202,7 @@ def _quality(estimate: Estimate) -> Quality:
     errors = fit.errors
     share, samples = errors.rows / errors.samples, float(errors.record.weight.sum())
     states = bool(errors.rest) * len(errors.runs) * (sum(fit.orders.nf) + fit.orders.noise_states)
-    parameters = fit.flexibility + states + share * (samples - errors.samples)
+    parameters = fit.optimism + states + share * (samples - errors.samples)
     return Quality(fit.variance * errors.samples / samples, parameters, share * samples)
 
 
@@ -211,10 +218,6 @@ def _errors_on(estimate: Estimate, record: Record) -> Array:
     return band(errors, record.bounds) if band else errors
 
 
-def _name(order: str, channel: int, channels: int) -> str:
-    return f"{order}[{channel}]" if channels > 1 else order
-
-
 def _choices(
     record: Record, given: Mapping[str, Any]
 ) -> tuple[dict[str, Sequence[int]], dict[str, int]]:
@@ -222,16 +225,18 @@ def _choices(
     choices: dict[str, Sequence[int]] = {}
     start = {}
     for order, value in given.items():
-        values = _for_each_input(order, value, record) if order in _EACH_INPUT else [value]
-        unknown = order == "nk" and any(each is None for each in values)
+        values = (
+            by_channel(order, value, record.u.shape[1]) if order in _EACH_INPUT else {order: value}
+        )
+        unknown = order == "nk" and any(each is None for each in values.values())
         first = find_delays(record)[0].tolist() if unknown else [int(order != "nk")] * len(values)
         # With no delay, an input that is fed back would be fitted by the controller's inverse.
         least = np.minimum(first, fed_back(record) if unknown else 0)
-        for i, each in enumerate(values):
+        for i, (name, each) in enumerate(values.items()):
             default = (
                 range(least[i], first[i] + _DELAY_REACH) if order == "nk" else _DEFAULTS[order]
             )
-            limit, name = MAX_LAGS if order == "nk" else MAX_ORDER, _name(order, i, len(values))
+            limit = MAX_LAGS if order == "nk" else MAX_ORDER
             choices[name] = order_choices(
                 name, each, default, least=int(order == "nb"), limit=limit
             )
@@ -239,28 +244,16 @@ def _choices(
     return choices, start
 
 
-def _for_each_input(order: str, value: Any, record: Record) -> list[Any]:
-    inputs = record.u.shape[1]
-    if not (isinstance(value, list | tuple) or (np.ndim(value) and not isinstance(value, range))):
-        return [value] * inputs
-    if len(value) != inputs:
-        raise EstimationError(
-            f"{order} lists {len(value)} values for {inputs} input{'s' * (inputs > 1)}. Give one "
-            "number, one for each input, or a range to search."
-        )
-    return list(value)
-
-
 def _orders(named: Mapping[str, int], inputs: int) -> Orders:
     nb, nf, nk = (
-        tuple(named.get(_name(order, i, inputs), 0) for i in range(inputs)) for order in _EACH_INPUT
+        tuple(named.get(name, 0) for name in channel_names(order, inputs)) for order in _EACH_INPUT
     )
     return Orders(named.get("na", 0), nb, named.get("nc", 0), named.get("nd", 0), nf, nk)
 
 
 def _moves(inputs: int, given: Mapping[str, Any]) -> list[dict[str, int]]:
     """Orders that tend to rise together, and those that trade against B's length."""
-    names = [[_name(order, i, inputs) for order in _EACH_INPUT] for i in range(inputs)]
+    names = list(zip(*(channel_names(order, inputs) for order in _EACH_INPUT), strict=True))
     delays = [{nb: -1, nk: 1} for nb, _, nk in names]
     if "na" in given:
         plant = {"na": 1, **{nb: 1 for nb, _, _ in names}}
