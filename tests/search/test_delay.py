@@ -31,3 +31,10 @@ def test_feedback_is_not_taken_for_a_direct_term():
     r, e = rng.normal(size=(2, 1000))
     y = lfilter([0, 0, 0.5], [1, -0.9, 0.25], r) + lfilter([1], [1, -0.9, 0.25], e)
     assert delays_of(r - 0.5 * y, y) == [[2]]
+
+
+@given(loads=st.integers(1, 3))
+def test_loads_keep_their_direct_terms_beside_a_controller(loads):
+    r, e, *w = np.random.default_rng(0).normal(size=(2 + loads, 1000))
+    u = lfilter([1, -0.8], [1, -0.6], r - lfilter([0.5], [1, -0.8], e + sum(w)))
+    assert delays_of(np.column_stack([*w, u]), r - u) == [[0] * loads + [1]]

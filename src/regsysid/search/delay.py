@@ -20,8 +20,7 @@ def find_delays(record: Record) -> Ints:
     earlier lags are then added for as long as the evidence favours them. Where the data can't tell,
     the shorter delay is taken, as that costs a model less.
 
-    Under feedback, an effect at lag zero is taken for the controller's, unless several inputs
-    that are not fed back show that the plant does answer within a sample.
+    An effect at lag zero doesn't count where it is taken for a controller's.
     """
     record = record.liveliest(_ROWS)
     inputs, outputs = record.u.shape[1], record.y.shape[1]
@@ -36,13 +35,13 @@ def find_delays(record: Record) -> Ints:
         sums += lag_sums(held.T, lags, reach + width, len(held))
     places = outputs * (width + 1) + np.arange(inputs * reach).reshape(inputs, reach)
     scans = [_Scan(sums, i * (width + 1), width, places) for i in range(outputs)]
-    delays = np.array([scan.delays(0) for scan in scans])
+    delays = np.array([scan.delays([0] * inputs) for scan in scans])
     if not delays.all():
-        from regsysid.search.feedback import fed_back
+        from regsysid.search.feedback import without_direct_term
 
-        controlled = fed_back(record)
-        if controlled.any() and (~delays.all(axis=0) & ~controlled).sum() < 2:
-            delays = np.array([scan.delays(1) for scan in scans])
+        least = without_direct_term(record, ~delays.all(axis=0)).astype(int).tolist()
+        if any(least):
+            delays = np.array([scan.delays(least) for scan in scans])
     return delays
 
 
@@ -55,10 +54,10 @@ class _Scan:
         self.rows = max(sums[-1, -1], 1)
         self.floor = 1e-10 * self.rows
 
-    def delays(self, least: int) -> list[int]:
+    def delays(self, lowest: list[int]) -> list[int]:
         windows = [np.empty(0, np.int64)] * len(self.places)
         delays = [1] * len(windows)
-        for j in list(range(len(windows))) * min(len(windows), 3):
+        for j, least in list(enumerate(lowest)) * min(len(windows), 3):
             others = np.concatenate([self.always, *windows[:j], *windows[j + 1 :]])
             first, last = self._window(self.places[j, least:], others)
             windows[j] = self.places[j, least + first : least + last]

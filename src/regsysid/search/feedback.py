@@ -93,8 +93,8 @@ class _Loop:
         inputs, free = np.flatnonzero(controlled), np.flatnonzero(~controlled)
         outputs = np.arange(self.inputs, self.channels)
         past, past_free, now, now_free = (
-            self._left(inputs, np.r_[self.past, known].astype(int)).var(axis=0) + _RIDGE
-            for known in ([], free, outputs, np.r_[outputs, free])
+            self._left(inputs, np.r_[self.past, known]).var(axis=0) + _RIDGE
+            for known in (free[:0], free, outputs, np.r_[outputs, free])
         )
         return len(self.columns) * np.log(now / now_free * past_free / past)
 
