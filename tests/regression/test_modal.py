@@ -86,7 +86,9 @@ def test_the_sweep_visits_modes_as_often_as_the_dense_posterior_says():
         rng.logistic(0, loops.SIZE_SPREAD, 3000),
         rng.random(3000) < 0.05,
     ]
-    weights = np.array([likelihood(mode) * (prior.slowest < mode[2] < 2) for mode in tried])
+    weights = np.array([likelihood(mode) for mode in tried])
+    least = prior.slowest - loops.SHARPER * (angles > 10 / 30)
+    weights *= (least < rates) & (rates < 2)
 
     white, widths, seen = np.zeros((2, 4, 30)), np.zeros(2, np.int64), []
     for draws in rng.random((6000, 2, 6, loops.DRAWS)):

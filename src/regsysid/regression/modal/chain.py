@@ -70,9 +70,8 @@ def first_state(
         at = modes[inputs + j * slots :][: len(given)]
         at[:, ANGLE] = np.abs(np.angle(given))
         at[:, KIND] = np.where(at[:, ANGLE] > 0, PAIR, REAL)
-        at[:, RATE] = np.log(
-            np.maximum(-np.log(np.abs(given) + 1e-3 * (abs(given) < 0.1)), 1.01 * slowest)
-        )
+        least = 1.01 * slowest * np.exp(-loops.SHARPER * (at[:, ANGLE] > 10 * slowest))
+        at[:, RATE] = np.log(np.maximum(-np.log(np.maximum(np.abs(given), 1e-3)), least))
     each = np.zeros(inputs), np.full(inputs, 0.5)
     return modes, loops.Prior(delays, *each, 1.0, 0.0, 0.3, 0.0, 1.0, math.log(slowest), earliest)
 

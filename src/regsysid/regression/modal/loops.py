@@ -25,6 +25,8 @@ DRAWS = 9
 """Uniform numbers that a move takes."""
 _TAP_CHANCE, _IDLE_CHANCE = 0.2, 0.05
 _ANYWHERE = 0.1
+SHARPER = 3.0
+"""A mode that oscillates within the record may have a log decay rate this far under the least."""
 _SLOW, _FASTEST = 0.1, 2.0
 _compiled = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 
@@ -244,7 +246,8 @@ def _propose(old: Array, new: Array, is_tap: bool, prior: Prior, draws: Array) -
         angle = (old[ANGLE] + turn + math.pi) % (2 * math.pi) - math.pi
         new[ANGLE] = abs(angle) * (old[KIND] == PAIR)
         odds = _log_prior(new, prior) - _log_prior(old, prior)
-    return odds if is_tap or prior.slowest < new[RATE] < _FASTEST else -math.inf
+    least = prior.slowest - SHARPER * (new[ANGLE] > 10 * math.exp(prior.slowest))
+    return odds if is_tap or least < new[RATE] < _FASTEST else -math.inf
 
 
 @_compiled

@@ -51,7 +51,7 @@ def choose(survey: Survey) -> Choice:
 
     models = [member.model for member in members]
     unstable = [k for k, m in enumerate(models) if survey.is_unstable and diverges(m.plant, record)]
-    stable = [k for k, m in enumerate(models) if m.plant.radius < 1 - 0.3 / len(record)]
+    stable = [k for k, m in enumerate(models) if _settles(m, record)]
     slow = [k for k, m in enumerate(models) if _may_integrate(m, record)]
     if not stable + slow + unstable:
         raise DataError("No stable model could be fitted to so few samples. Use a longer record.")
@@ -91,6 +91,12 @@ def _rms(errors: Array) -> Array:
     return np.sqrt(np.mean(errors**2, axis=1)) + 1e-100
 
 
+def _settles(model: LinearModel, record: Record) -> bool:
+    """A resonance may ring for longer than the record, but a step response must not creep so."""
+    slowest = abs(1 - model.poles).min(initial=1)
+    return model.plant.radius < 1 - 0.01 / len(record) and slowest > 0.3 / len(record)
+
+
 def _may_integrate(model: LinearModel, record: Record) -> bool:
     if model.report.method not in STRUCTURES or diverges(model.plant, record):
         return False
@@ -110,7 +116,8 @@ def _favour(members: list[Member]) -> Array:
     shape = len(members), *members[0].model.system.shape
     vagueness = np.linalg.norm(np.reshape([m.model.gain_std for m in members], shape), axis=2)
     favour = np.array([[member.favour] for member in members])
-    usual = np.maximum(np.median(vagueness, axis=0), (vagueness * (favour > 0)).max(axis=0) / 2)
+    modal = np.array([[member.name == MODAL] for member in members])
+    usual = np.maximum(np.median(vagueness, axis=0), (vagueness * modal).max(axis=0) / 2)
     return favour - 2.0 * (vagueness > 4 * usual)
 
 

@@ -13,7 +13,7 @@ from regsysid.dynamics.balancing import Balanced
 from regsysid.dynamics.statespace import StateSpace, parallel
 from regsysid.models.uncertainty import Bands, Spread
 
-_ALLOWED, _MANY = 0.5, 25
+_ALLOWED, _MANY = 0.5, 55
 """What the reduction may add to the error, in what one more estimated parameter would add."""
 _VAGUE, _MISSED = 0.02, 0.05
 """Past these shares of the response's energy and of the errors', variance allows no more change."""
@@ -42,7 +42,8 @@ def simplest(
 
     The loss is the squared change of G over its variance, summed over frequencies in four ways:
     evenly, as the record's inputs weigh them, as a step does, and by their precision. For a model
-    with p parameters a channel, it may be ``_ALLOWED``/p, with p counted up to ``_MANY``.
+    with p parameters a channel, it may be ``_ALLOWED``/p. As p nears ``_MANY`` it may be more again:
+    so many states only keep the chance details of each estimate.
 
     Args:
         system: The average.
@@ -64,7 +65,8 @@ def simplest(
 
     @cache
     def fitted(order: int) -> StateSpace | None:
-        allowed = _ALLOWED / min(1 + order * (inputs + outputs) / (inputs * outputs), _MANY)
+        parameters = 1 + order * (inputs + outputs) / (inputs * outputs)
+        allowed = _ALLOWED * max(1 / parameters, (parameters / _MANY) ** 2)
         for form in reversed(forms):
             small, loss = _matched(form.truncated(order), kept, z, target, weights)
             if loss.mean() <= allowed and loss.max() <= 2 * allowed:

@@ -39,12 +39,13 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     otherwise for the input's mean over the first time constant.
     """
     plant, errors = system.plant(), np.empty(record.y.shape)
+    slowest = abs(1 - plant.poles).min(initial=1)
     predict = predict and diverges(plant, record)
-    gain = static_gain(plant) if plant.radius < 1 - 0.1 / len(record) else None
+    gain = static_gain(plant) if plant.radius < 1 and slowest > 0.1 / len(record) else None
     for rows in record.experiments:
         u, y = record.u[rows], record.y[rows]
         if gain is not None:
-            early = u[: int(1 / (1 - plant.radius))].mean(axis=0)
+            early = u[: int(1 / slowest)].mean(axis=0)
             before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
             u, y = u - before, y - gain @ before
         errors[rows] = y - (system.run(u, y) if predict else plant.run(u))[0]
@@ -91,7 +92,7 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
     errors = without_start(errors, record, plant.poles, int(plant.lags.max()))
     # What the start leaves of slow modes is still there, so early samples count for less.
     ages = np.arange(len(record)) - np.repeat(record.bounds[:-1], np.diff(record.bounds)) + 1
-    settled = (1 - min(plant.radius, 1 - 1 / len(record)) ** ages) ** 2
+    settled = (1 - (1 - max(abs(1 - plant.poles).min(initial=1), 1 / len(record))) ** ages) ** 2
     offset = np.average(errors, axis=0, weights=record.weight * settled[:, None])
     return Leftovers(offset, balance, centred(errors, record))
 

@@ -38,6 +38,11 @@ _SEARCHED = 20_000
 _SMOOTH = 0.05
 _MARGIN = {False: 30.0, True: 4.0}
 """The gain in BIC that shows a plant to be unstable, without and with feedback."""
+_SUITED = 0.7
+"""The favour of BJ under feedback, and with several inputs of the kinds in which they share poles.
+
+Poles of its own let an input explain a drift, and a refit that starts from them keeps them.
+"""
 _COEFFICIENTS = 120
 """In each equation of a regularized model with several channels."""
 
@@ -75,6 +80,7 @@ class Survey:
         self.stride = _stride(whole)
         self.record = whole.liveliest(_SEARCHED * self.stride)
         self.is_part = self.record is not whole
+        self._several = whole.u.shape[1] > 1
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
 
@@ -120,7 +126,8 @@ class Survey:
 
     def _output_error(self) -> Member | None:
         """It fits the free run itself, which pays where no linear model is right."""
-        if self.feedback or not any(fit.orders.noise_states for fit in self._box_jenkins):
+        white = not any(fit.orders.noise_states for fit in self._box_jenkins)
+        if self.feedback or self._several or white:
             return None
         return self._polynomial("OE", self._climbed("OE", self.record, self.delays))
 
@@ -133,7 +140,8 @@ class Survey:
             fits = [refit(record.output(i), f, whole) for i, f in enumerate(found)]
             return polynomial_model(record, fits, FitReport.of(record, structure, orders=orders))
 
-        return Member(fit(self.record), fit, 0.7 * (self.feedback and structure == "BJ"))
+        suits = {"BJ": self.feedback and not self._several, "ARMAX": self._several}
+        return Member(fit(self.record), fit, _SUITED * suits.get(structure, False))
 
     def _regression(self, prior: str | None) -> Member:
         record, lags = self.record, None
@@ -148,7 +156,7 @@ class Survey:
         def fit(record: Record) -> LinearModel:
             return model(record, fit_arx(record, shape.na, shape.nb, shape.nk, prior))
 
-        return Member(model(self.record, found), fit)
+        return Member(model(record, found), fit, _SUITED * (self._several and bool(prior)))
 
     def _state_space(self) -> Member | None:
         """The subspace estimate of least BIC, refined. One channel has ARMAX in its place."""
@@ -174,7 +182,7 @@ class Survey:
             orders = {"order": start.order, "nk": nk}
             return model_of(Penalized(found, None, {}), "state space", {"orders": orders})
 
-        return Member(fit(record), fit)
+        return Member(fit(record), fit, _SUITED * self._several)
 
     def _modal(self) -> Member | None:
         stride, record = self.stride, self.record
