@@ -199,6 +199,7 @@ def test_a_long_file_reads_the_same_in_bulk(saved, monkeypatch, marks, line, dat
     path = saved(text.translate(str.maketrans(",.'", f"{marks}.")))
     plain = rs.read(path, "u", "y")
     monkeypatch.setattr("regsysid.data.bulk.END", 400)
+    monkeypatch.setattr("regsysid.data.bulk._BLOCK", 1000)
     data = rs.read(path, "u", "y")
     assert (data.signals, data.notes) == (plain.signals, plain.notes)
     assert_array_equal(data.arrays, plain.arrays)

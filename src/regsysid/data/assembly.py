@@ -42,7 +42,8 @@ def assemble(table: Table, inputs: Choice, outputs: Choice, options: Options) ->
     else:
         columns, nu = choose(table, inputs, outputs)
         read = [signal(table, column) for column in columns]
-    values = _stacked(table, columns, [values for values, _ in read])
+    values, units = _stacked(table, columns, [x for x, _ in read]), [unit for _, unit in read]
+    del read  # A long record's memory serves again.
     for k in range(nu):
         values[:, k] = _held_if_sparse(table, columns[k], values[:, k])
     _, parts, dt = on_grid(table, columns, values, nu, options)
@@ -51,7 +52,7 @@ def assemble(table: Table, inputs: Choice, outputs: Choice, options: Options) ->
         Run(part.values[:, :nu].copy(), part.values[:, nu:].copy(), float(part.time[0]))
         for part in parts
     ]
-    return Data._of(runs, signals_of(columns, [unit for _, unit in read], nu, dt), table.notes)
+    return Data._of(runs, signals_of(columns, units, nu, dt), table.notes)
 
 
 def choose(table: Table, inputs: Choice, outputs: Choice) -> tuple[list[Column], int]:
@@ -149,7 +150,10 @@ def _stated_interval(table: Table, signals: list[Column]) -> float | None:
 def _held_if_sparse(table: Table, column: Column, values: Array) -> Array:
     """Fill in an input that is logged only now and then, as when it changes."""
     known = ~np.isnan(values)
-    if known.mean() > 0.5 or 2 * np.sum(known[1:] & known[:-1]) >= known.sum():
+    if (
+        2 * np.count_nonzero(known) > len(known)
+        or 2 * np.sum(known[1:] & known[:-1]) >= known.sum()
+    ):
         return values
     table.notes.append(f"Held {column.name!r} from each of its values to the next.")
     return values[np.maximum.accumulate(np.arange(len(values)) * known)]
@@ -166,7 +170,7 @@ def _stacked(table: Table, columns: list[Column], channels: list[Array]) -> Arra
             raise DataError(
                 f"{column.name!r} in {table.source} holds no good values. Choose another column."
             )
-    return np.column_stack(channels)
+    return np.array(channels).T
 
 
 def _trimmed(part: Stretch) -> Stretch:

@@ -30,6 +30,7 @@ _DATE = rf"(?:[a-z]+,? )?(?:{_DAY})(?:(?:[T_ ]+|, ){_CLOCK}\s?(?:[a-z]{{1,4}}|[-
 VALUE = rf"(?i)^(?:{_DIGITS}\s?(?:{_UNIT})?|{_DATE}|(?:\d+ days?,? )?{_CLOCK}|true|false|on|off)$"
 """A cell that looks like a number, a date or a time. It serves to tell data from headers."""
 
+_VALUE = re.compile(VALUE)
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,]|['’ ]\d{{3}})*)(?:[eEdD](?P<power>[-+]?\d+))?"
     rf"(?P<after>[-)]?) ?(?P<unit>{_UNIT})?"
@@ -42,7 +43,7 @@ _SAMPLE = 200
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time."""
-    return re.match(VALUE, _plain(cell)) is not None
+    return _VALUE.match(_plain(cell)) is not None
 
 
 def is_text(cell: str) -> bool:

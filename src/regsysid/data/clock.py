@@ -160,7 +160,7 @@ def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
     stated = key(unit or (own if own != column.unit else _stated_unit(column)))
     if np.isnan(values).all():
         raise DataError(f"{column.name!r} in {table.source} holds no times. Give dt= (--dt).")
-    if (np.diff(values) < -0.99 * _COUNTER).any() and np.nanmax(values) < _COUNTER:
+    if 0.99 < np.nanmax(values) / _COUNTER < 1 and (np.diff(values) < -0.99 * _COUNTER).any():
         values[~np.isnan(values)] = np.unwrap(values[~np.isnan(values)], period=_COUNTER)
     start = float(np.nanmin(values))
     if stated in SECONDS:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -40,9 +41,9 @@ def text_table(source: str, text: str, decimal: str | None) -> Table:
 def _in_bulk(path: Path, decimal: str | None, encoding: str | None) -> Table | None:
     """The same table, faster, if the file's middle holds nothing but rows of data."""
     head, middle, tail = bulk.in_three(path)
-    if not middle or not middle.isascii() or b"\0" in head:
+    if b"\0" in head or not middle.lines:
         return None
-    before, skipped = _decoded(head, encoding).count("\n"), middle.count(b"\n")
+    before, skipped = _decoded(head, encoding).count("\n"), middle.lines
     try:
         rows, separator = _cells(path.name, _decoded(head + tail, encoding))
         rows = rows.with_columns(
@@ -81,7 +82,8 @@ def _some_lines(text: str) -> list[str]:
     """Lines from the second half of the text, where titles and headers are over."""
     middle = text[len(text) // 2 :][:50_000].split("\n")[1:-1]
     lines = middle if len(middle) > 20 else text[:1_000_000].split("\n")
-    return [line for line in lines if line.strip() and not re.match(COMMENT, line)][-50:]
+    filled = (line for line in reversed(lines) if line.strip() and not re.match(COMMENT, line))
+    return list(islice(filled, 50))[::-1]
 
 
 def _separator(lines: list[str]) -> str:

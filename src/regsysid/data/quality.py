@@ -33,7 +33,7 @@ def signal(table: Table, column: Column) -> tuple[Array, str]:
         reasons[f"flagged bad in {flags.name!r}"] = bad_rows(flags) & np.isfinite(values)
     for reason, bad in reasons.items():
         _mark(table, column, values, bad, reason)
-    if np.fmax.reduce(abs(values), initial=0) >= 999:
+    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= 999:
         for code in CODES:
             _mark(table, column, values, _coded(values, code), f"the code {code:g}")
     return values, unit

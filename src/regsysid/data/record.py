@@ -119,5 +119,5 @@ class Record:
             runs = np.concatenate([x[a:b] for a, b in zip(self.bounds, ends, strict=False)])
             return runs.reshape(-1, stride, x.shape[1]).mean(axis=1)
 
-        weight, bounds = 1.0 * (means(self.weight) > 0.5), np.cumsum([0, *counts])
+        weight, bounds = (means(self.weight) > 0.5).astype(float), np.cumsum([0, *counts])
         return replace(self, u=means(self.u), y=means(self.y), weight=weight, bounds=bounds)

@@ -4,6 +4,7 @@ Rows are put in order and split where the clock restarts or a long gap falls. St
 but for jitter and lost samples keep their values. Others are resampled.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -20,6 +21,7 @@ BATCH = 40
 """The most rows that are taken for one delivery of a buffer, rather than for an experiment."""
 SLIVER = 5
 """The rows below which a stretch between long gaps is left out."""
+_PIECE = 2**13
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def regularize(rows: Stretch, inputs: int, notes: list[str]) -> tuple[list[Stret
 
 def even_step(time: Array, tolerance: float) -> float | None:
     """The step of rising stamps that are all within ``tolerance`` steps of an even grid."""
-    dt, scatter = _line(np.arange(len(time)), time)
+    dt, scatter = _line(None, time)
     return rounded(dt, scatter / len(time)) if dt > 0 and scatter <= 2 * tolerance * dt else None
 
 
@@ -75,13 +77,20 @@ def rounded(dt: float, doubt: float) -> float:
     return next(x for digits in range(1, 18) if abs((x := float(f"{dt:.{digits}g}")) - dt) <= doubt)
 
 
-def _line(places: np.ndarray, time: Array) -> tuple[float, float]:
-    """The slope of time against place, and the range of the stamps about that line."""
-    centred, elapsed = places - places.mean(), time - time[0]
-    slope = float(centred @ elapsed / max(centred @ centred, 1e-300))
-    centred *= slope
-    elapsed -= centred
-    return slope, float(np.ptp(elapsed))
+def _line(places: Ints | None, time: Array) -> tuple[float, float]:
+    """The slope of time against place (by default the row), and the stamps' range about it."""
+    middle = (len(time) - 1) / 2 if places is None else places.mean()
+
+    def pieces() -> Iterator[tuple[Array, Array]]:
+        for first in range(0, len(time), _PIECE):
+            last = min(first + _PIECE, len(time))
+            at = np.arange(first, last, dtype=float) if places is None else places[first:last]
+            yield at - middle, time[first:last] - time[0]
+
+    rise, run = np.sum([(at @ elapsed, at @ at) for at, elapsed in pieces()], axis=0)
+    slope = float(rise / max(run, 1e-300))
+    misses = (elapsed - slope * at for at, elapsed in pieces())
+    return slope, float(np.ptp([(miss.min(), miss.max()) for miss in misses]))
 
 
 def _stamped(rows: Stretch, notes: list[str]) -> Stretch:
