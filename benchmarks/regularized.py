@@ -1,6 +1,6 @@
 """Speed, accuracy and bands of rs.fir and rs.arx: python benchmarks/regularized.py [PART...]
 
-The parts "impulseest" and "least-squares" need the peers.
+The parts "impulseest", "least-squares" and "running" need the peers.
 """
 
 import resource
@@ -93,6 +93,31 @@ def least_squares():
     print_table(header, (row(10**k, n) for n in (4, 30) for k in (3, 4, 5, 6)))
 
 
+def running():
+    import pysib
+
+    def row(samples, n):
+        model = rs.arx(rs.Data(*signals(1000)[:2]), n, n, 1, prior=None, offset=False)
+        u, y, _ = signals(samples, seed=2)
+        data, one = rs.Data(u, y), np.ones(1)
+        peer = {"A": model.a, "B": model.b, "C": one, "D": one, "F": one}
+        calls = [
+            partial(model.simulate, u),
+            partial(pysib.simulate, u, peer),
+            partial(lfilter, model.b, model.a, u),
+            partial(model.predict, data),
+            partial(pysib.predict, u, y, peer),
+        ]
+        results, times = zip(*(timed(call, 0.1) for call in calls), strict=True)
+        assert np.allclose(results[0][-9:], results[1][-9:], atol=1e-4)
+        assert np.allclose(results[3][-9:], results[4][-9:])
+        return f"{samples:,}", n, *map(ms, times)
+
+    header = "Samples", "na = nb", "`simulate`", "pysib", "`lfilter`", "`predict`", "pysib"
+    row(10**4, 4)
+    print_table(header, (row(10**k, n) for n in (4, 30) for k in (3, 4, 5, 6)))
+
+
 def scaling():
     def row(channels, samples):
         u, y, _ = signals(samples, 1, channels, order=4)
@@ -176,7 +201,7 @@ def matlab():
     print_table(("Case", "2-norm"), [(k, f"{np.linalg.norm(v):.3g}") for k, v in misses.items()])
 
 
-PARTS = impulseest, least_squares, scaling, long, dask, parquet, bands, matlab
+PARTS = impulseest, least_squares, running, scaling, long, dask, parquet, bands, matlab
 
 if __name__ == "__main__":
     parts = {part.__name__.replace("_", "-"): part for part in PARTS}

@@ -1,4 +1,4 @@
-"""The compiled loop that runs every linear model forward."""
+"""The compiled loops that run every linear model forward."""
 
 import numpy as np
 from numba import njit
@@ -57,3 +57,19 @@ def run_innovations(
             # A response that has died away would go on in subnormal numbers, which are slow.
             x[i] = 0.0 if abs(following[i]) < 1e-290 else following[i]
     return predicted, x[:states]
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+def run_states(power: Array, pushes: Array, x0: Array, rows: Array) -> Array:
+    """The last state of x⁺ = power·x + push. Each earlier one is written at the end of its row."""
+    states, first = len(x0), rows.shape[1] - len(x0)
+    x = x0.copy()
+    for t in range(len(pushes)):
+        for i in range(states):
+            rows[t, np.uint64(first + i)] = x[i]
+        for i in range(states):
+            total = pushes[t, i]
+            for j in range(states):
+                total += power[i, j] * rows[t, np.uint64(first + j)]
+            x[i] = 0.0 if abs(total) < 1e-290 else total
+    return x

@@ -7,6 +7,7 @@ import numpy as np
 
 from regsysid._types import Array
 from regsysid.dynamics.initial_state import estimate_start
+from regsysid.dynamics.lifting import run_about
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.model import Past, Start
 
@@ -28,19 +29,18 @@ def forward(
         y = start.y if y is None else np.vstack([start.y, y])
     system = model.plant if y is None else model.innovations_form
     u_rest, y_rest = (model.u0, model.y0) if start == "zero" else _rest(model, u[0])
-    u, y, x0, before = u - u_rest, None if y is None else y - y_rest, None, None
+    x0, before = None, None
 
     forgotten = known and np.isfinite(start[1]).sum() > len(y_rest) * system.predictor.memory(known)
     if fitted_on is not None and not forgotten:
         noise = np.maximum(np.sqrt(model.noise_covariance.diagonal()) / model.y_scale, 1e-10)
         noise = model.y_scale * (noise.min() if y is None else noise)
-        first = u[: len(fitted_on)], fitted_on - y_rest
+        first = u[: len(fitted_on)] - u_rest, fitted_on - y_rest
         x0, before = estimate_start(system, *first, model.u_scale, noise)
 
-    predicted = system.run(u, y, x0, before)[0][known:]
+    predicted = run_about(system, u, y, (u_rest, y_rest), x0, before)[known:]
     if y is not None and steps and steps > 1:
         predicted -= _recent(system, np.nan_to_num(y[known:] - predicted), steps)
-    predicted += y_rest
     return predicted
 
 
