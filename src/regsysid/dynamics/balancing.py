@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import schur, solve_sylvester
 
 from regsysid._types import Array
+from regsysid.dynamics.factors import compressed
 from regsysid.dynamics.statespace import StateSpace, parallel
 
 _KEPT = 1 - 1e-7
@@ -62,7 +63,7 @@ def with_noise(plant: StateSpace, noise: StateSpace, tolerance: float = 1e-3) ->
     balanced = Balanced(noise.noise())
     peak = 1 + 2 * Balanced(noise.predictor).hankel.sum() if balanced.order else 1
     errors = 2 * np.cumsum(balanced.hankel[::-1]) * min(peak, 1e6)
-    small = balanced.truncated(balanced.kept.order + np.count_nonzero(errors > tolerance))
+    small = balanced.truncated(balanced.kept.order + int(np.sum(errors > tolerance)))
     rest = slice(balanced.kept.order if kept.order else 0, None)
     A, C, K = small.A[rest, rest], small.C[:, rest], small.B[rest]
     disturbance = StateSpace.of(A, np.zeros((len(A), plant.shape[1])), C, K=K, lags=plant.lags)
@@ -82,7 +83,7 @@ def gramian_root(A: Array, B: Array, doublings: int = 40) -> Array:
             break
         root, power = np.hstack([root, later]), power @ power
         if root.shape[1] > len(A):
-            root = np.linalg.qr(root.T, mode="r").T
+            root = compressed(root)
     return root
 
 

@@ -115,7 +115,8 @@ class BlockSystem:
         count = len(entries)
         sensitivity = np.eye(self.order, count + self.order, count)
         self._advance(self.vector, entries, u[None], state.copy(), sensitivity)
-        return np.linalg.solve(np.eye(self.order) - sensitivity[:, count:], sensitivity[:, :count])
+        by_entries, by_state = np.hsplit(sensitivity, [count])
+        return np.asarray(np.linalg.solve(np.eye(self.order) - by_state, by_entries), float)
 
     def _advance(
         self, vector: Array, entries: Ints, u: Array, state: Array, sensitivity: Array
@@ -128,7 +129,7 @@ class BlockSystem:
         trace = np.empty((len(u), len(self.matrix)))
         jacobian = np.empty((len(u), len(self.matrix) - self.states.stop, sensitivity.shape[1]))
         # Numba compiles anew for each layout, and for read-only arrays.
-        given = vector, slots, *self.tables, np.require(u, float, "CW")
+        given = vector, slots, *self.tables, np.require(u, float, ["C", "W"])
         advance(*given, state, sensitivity, trace, jacobian)
         return trace, jacobian
 

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regsysid._types import Array, Complex
 
@@ -28,7 +29,7 @@ class Form(ABC):
         """The same shapes with other coefficients."""
         return replace(self, **self.unpack(vector))
 
-    def unpack(self, vectors: Array) -> dict[str, Array]:
+    def unpack(self, vectors: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """The parts of (..., size) vectors. Those of ``arange(size)`` give each one's place."""
         parts, start = {}, 0
         for name in self.PARTS:

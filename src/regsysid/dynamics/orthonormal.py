@@ -46,7 +46,7 @@ def _lattices(sections: list[list[float]]) -> tuple[Array, Array]:
 
 def coordinates(A: Array, B: Array, poles: Complex, shifts: Ints) -> Complex:
     """Each response pole^(t − shift), t ≥ shift, in the basis: A^shift·(I − pole·A)⁻¹B, as rows."""
-    z = 1 / np.where(poles == 0, 1e-30, poles)
+    z = np.asarray(1 / np.where(poles == 0, 1e-30, poles), complex)
     found = z[:, None] * StateSpace.of(A, B, np.eye(len(A))).states(z)[:, :, 0]
     for shift in range(int(shifts.max(initial=0))):
         found[shifts > shift] = found[shifts > shift] @ A.T

@@ -173,7 +173,7 @@ def _beside(plant: Complex, noise: Complex) -> Complex:
 
 
 def _inverse(matrices: Complex) -> Complex:
-    return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
+    return 1 / matrices if matrices.shape[-1] == 1 else np.asarray(np.linalg.inv(matrices), complex)
 
 
 def _product(left: Complex, right: Complex) -> Complex:

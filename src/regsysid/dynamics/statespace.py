@@ -94,7 +94,7 @@ class StateSpace(Form):
         y = np.empty((0, len(self.C))) if y is None else y
         x0 = np.zeros(self.order) if x0 is None else x0
         # Numba compiles anew for each layout, and for read-only arrays.
-        return run_innovations(*self._plan, *(np.require(x, float, "CW") for x in (u, y, x0)))
+        return run_innovations(*self._plan, *(np.require(x, float, ["C", "W"]) for x in (u, y, x0)))
 
     @cached_property
     def _plan(self) -> tuple[Ints, Ints, Array, Array, Ints]:
@@ -153,7 +153,7 @@ class StateSpace(Form):
 
     @cached_property
     def _schur(self) -> tuple[Complex, Complex]:
-        return schur(self.A, output="complex") if self.order else (self.A + 0j, self.A + 0j)
+        return schur(self.A, output="complex") if self.order else (self.A.astype(complex),) * 2
 
     def frequency(self, z: Complex) -> Complex:
         direct = np.hstack([self.D, np.eye(len(self.C))])

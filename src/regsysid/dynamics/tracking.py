@@ -119,8 +119,10 @@ class Tracker:
 
         system, end = self.disturbed, Belief(start.state.copy(), start.covariance.copy())
         track = Track(np.empty((len(u), system.order)), np.empty(y.shape), np.empty(y.shape), end)
-        given = (np.require(x, float, "CW") for x in (u, y, self.process, self.sensor))
-        follow(system.vector, *system.tables, *given, *end, *track[:3])
+        u, y, process, sensor = (
+            np.require(x, float, ["C", "W"]) for x in (u, y, self.process, self.sensor)
+        )
+        follow(system.vector, *system.tables, u, y, process, sensor, *end, *track[:3])
         return track
 
     def quiet(self) -> "Tracker":
@@ -162,7 +164,9 @@ class Tracker:
 
         system, states = self.disturbed, self.follow(u, y, start).states
         trace = np.empty((len(u), len(system.matrix)))
-        look_ahead(system.vector, *system.tables, np.require(u, float, "CW"), states, steps, trace)
+        look_ahead(
+            system.vector, *system.tables, np.require(u, float, ["C", "W"]), states, steps, trace
+        )
         return trace
 
     def _likeliest(self, u: Array, y: Array) -> Belief:

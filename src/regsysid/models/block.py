@@ -148,7 +148,7 @@ class BlockModel(Model):
             shift = system.equilibrium_slopes(u[0] * (steady == "steady"), state, self.entries)
         else:
             head = first[: 4 * self.order].reshape(-1, count + self.order)
-            shift = -np.linalg.lstsq(head[:, count:], head[:, :count], rcond=1e-8)[0]
+            shift = -np.linalg.lstsq(head[:, count:], head[:, :count], rcond=1e-8)[0].astype(float)
         factor = np.vstack([self.factor, shift @ self.factor])
         with np.errstate(over="ignore", invalid="ignore"):
             parts = [np.sum((first @ factor) ** 2, axis=2)]

@@ -251,7 +251,9 @@ class LinearModel(Model):
         with np.errstate(over="ignore", invalid="ignore"):
             value = value.cumsum(axis=0) if kind == "step" else value
             std = self.bands.impulse(n, columns, summed=kind == "step")
-        return Response(kind, self.dt * np.arange(n), _series(value), _series(std), signals, noise)
+        return Response(
+            kind, self.dt * np.arange(n, dtype=float), _series(value), _series(std), signals, noise
+        )
 
     def _duration(self, noise: bool) -> int:
         """Samples until the step response has all but settled, or else enough to show its trend."""

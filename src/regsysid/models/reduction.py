@@ -1,6 +1,7 @@
 """Models of lower order, which keep the uncertainty of what they were made from."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -35,5 +36,10 @@ def reduced(model: LinearModel, order: int) -> LinearModel:
 def derived(model: LinearModel, system: StateSpace) -> LinearModel:
     """A plain linear model with another system, whose uncertainty is that of ``model``."""
     shared = {field.name: getattr(model, field.name) for field in fields(LinearModel)}
-    changes = {"system": system, "entries": np.flatnonzero(system.vector), "penalty": None}
-    return LinearModel(**shared | changes | {"factor": None, "sources": model.bands.spreads})
+    changes: dict[str, Any] = {
+        "system": system,
+        "entries": np.flatnonzero(system.vector),
+        "penalty": None,
+    }
+    changes |= {"factor": None, "sources": model.bands.spreads}
+    return LinearModel(**shared | changes)

@@ -95,7 +95,7 @@ class Bands:
         """A covariance factor of the system's own entries: the changes that match the tangents."""
         count = 32 + 2 * self.system.realize().order
         angles = np.concatenate([np.linspace(0, np.pi, count), np.geomspace(1e-3, 1, count)])
-        z = max(1.0, 1.001 * self._radius) * np.exp(1j * angles)
+        z = np.asarray(max(1.0, 1.001 * self._radius) * np.exp(1j * angles), complex)
         weights = np.concatenate([u_scale, y_scale]) / y_scale[:, None]
 
         def flat(tangents: Complex) -> Array:

@@ -110,7 +110,7 @@ class BlockFit:
     def is_complete(self) -> bool:
         """Whether the errors are white, or negligible, so that no other model could do better."""
         errors = self.runs.weight * self.errors
-        return correlation_time(errors) < 1.3 or np.mean(errors**2) < 1e-10
+        return correlation_time(errors) < 1.3 or float(np.mean(errors**2)) < 1e-10
 
     @cached_property
     def is_settled(self) -> bool:

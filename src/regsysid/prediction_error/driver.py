@@ -17,6 +17,7 @@ from scipy.linalg.lapack import dposv
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
+from regsysid.dynamics.factors import compressed
 
 # Damping is relative to the diagonal of JᵀJ. The least of it covers the rounding of those sums.
 _LEAST_DAMPING = 1e-14
@@ -147,7 +148,7 @@ class Solution:
             excess = factor.T @ (spread - variance * self.normal.gram) @ factor
             values, vectors = np.linalg.eigh(excess)
             factor = factor[:count] @ vectors * np.sqrt(np.maximum(variance + values, 0))
-        return np.linalg.qr(factor.T, mode="r").T
+        return compressed(factor)
 
 
 def gauss_newton(

@@ -89,7 +89,7 @@ def declared(kind: type) -> dict[str, Hyper | None]:
 
 def check_fixed(owner: Any) -> None:
     """Refuse a fixed value that makes no sense. It may lie outside the bounds of the search."""
-    for name, declaration in declared(type(owner)).items():
+    for name, declaration in declared(type(owner)).items():  # type: ignore[arg-type]
         value = getattr(owner, name)
         if declaration and value is not None:
             least, most = _DOMAINS.get(declaration.axis, (-math.inf, math.inf))

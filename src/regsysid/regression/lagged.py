@@ -146,8 +146,10 @@ def _correlate(leads: Sequence[Array], series: Sequence[Array], sizes: Sequence[
     for x, size in zip(series, sizes, strict=True):
         padded = np.concatenate([x, np.zeros(folds * fold - rows)])
         products = columns @ np.ascontiguousarray(_windows(padded, fold + size - 1, fold))
-        lead, row, item = products.strides
-        skewed = np.ndarray((len(leads), fold, size), float, products, 0, (lead, row + item, item))
+        by_lead, by_row, item = products.strides
+        skewed = np.ndarray(
+            (len(leads), fold, size), float, products, 0, (by_lead, by_row + item, item)
+        )
         parts.append(skewed.sum(axis=1)[:, ::-1])
     return np.concatenate(parts, axis=1)
 

@@ -116,7 +116,7 @@ class DI(Independent):
         return math.log(self.scale) + math.log(self.decay) * np.arange(n)
 
     def log_slopes(self, n: int) -> dict[str, Array]:
-        return {"scale": np.ones(n), "decay": (1 - self.decay) * np.arange(n)}
+        return {"scale": np.ones(n), "decay": (1 - self.decay) * np.arange(n, dtype=float)}
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class DC(Prior):
     correlation: float = hyper(-0.999, 0.9999, axis="atanh", starts=(0.9, 0.2))
 
     def covariance(self, n: int) -> Array:
-        return self._banded(self.correlation ** np.arange(n))
+        return self._banded(self.correlation ** np.arange(n, dtype=float))
 
     def derivatives(self, n: int) -> dict[str, Array]:
         lags, covariance, rho = np.arange(n), self.covariance(n), self.correlation
@@ -187,7 +187,7 @@ class SS(Prior):
     decay: float = hyper(0.3, 0.99997, axis="logit", starts=(0.955, 0.85, 0.99), spread=0.8)
 
     def covariance(self, n: int) -> Array:
-        return self._combined(self.decay ** np.arange(3 * n))
+        return self._combined(self.decay ** np.arange(3 * n, dtype=float))
 
     def derivatives(self, n: int) -> dict[str, Array]:
         powers = np.arange(3 * n)
@@ -240,7 +240,7 @@ def as_prior(given: Any) -> Prior:
             f"prior={given!r} is not known. Use 'TC', 'DC', 'SS', 'DI', 'HF', 'ridge', a sum such "
             "as 'TC+HF', an object from rs.priors, an rs.Penalty, or None."
         )
-    return reduce(add, (_NAMED[name]() for name in names))  # type: ignore[abstract]
+    return reduce(add, (_NAMED[name]() for name in names))
 
 
 def _alternating(x: Array) -> Array:

@@ -63,7 +63,7 @@ def minimize(
             "No value of the hyperparameters gives a finite score. Check the fixed ones, and "
             "that the prior or kernel is a positive semidefinite matrix."
         )
-    minima = []
+    minima: list[Minimum] = []
     for value, k in ranked[:keep]:
         if slope and (minima or k != len(points) - 1):
             score(points[k])

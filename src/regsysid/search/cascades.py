@@ -5,7 +5,7 @@ from itertools import compress, product
 
 import numpy as np
 
-from regsysid._types import Array, Complex
+from regsysid._types import Array, Inexact
 from regsysid.dynamics.blocks import BlockSystem
 from regsysid.dynamics.curves import Curve
 from regsysid.prediction_error.block_fit import BlockFit
@@ -36,7 +36,7 @@ def cascades(core: BlockFit, generator: np.random.Generator) -> Iterator[BlockFi
         yield _cascade(core, _companion(b1, a1), _companion(gain * b2, a2))
 
 
-def _halves(roots: Complex) -> Iterator[tuple[Array, Array]]:
+def _halves(roots: Inexact) -> Iterator[tuple[Array, Array]]:
     """Every pair of real polynomials that share out the roots."""
     factors = [[r] if r.imag == 0 else [r, r.conjugate()] for r in roots if r.imag >= 0]
 

@@ -48,7 +48,7 @@ def _subspace(runs: Runs) -> Subspace:
     # As if the signals held a little white noise: a very smooth input would get vast gains.
     gram = windows.T @ windows + 1e-8 * len(rows) * np.eye(len(windows.T))
     none = np.zeros(inputs, np.int64)
-    return Subspace(gram, len(rows), runs.y.shape[1], none, none + 1)
+    return Subspace(gram, len(rows), runs.y.shape[1], none, none == 0)
 
 
 def _core(system: StateSpace, runs: Runs) -> BlockFit:

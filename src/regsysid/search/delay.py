@@ -39,7 +39,7 @@ def find_delays(record: Record) -> Ints:
     if not delays.all():
         from regsysid.search.feedback import without_direct_term
 
-        least = without_direct_term(record, ~delays.all(axis=0)).astype(int).tolist()
+        least = without_direct_term(record, delays.min(axis=0) == 0).astype(int).tolist()
         if any(least):
             delays = np.array([scan.delays(least) for scan in scans])
     return delays

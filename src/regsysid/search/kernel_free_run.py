@@ -8,8 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from regsysid._progress import track
-from regsysid._types import Array, Ints
+from regsysid._types import Array, Ints, Mask
 from regsysid.data.record import Record
+from regsysid.dynamics.factors import compressed
 from regsysid.models.kernel import KernelModel
 from regsysid.models.kernel_system import KernelSystem
 from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
@@ -68,7 +69,7 @@ class _Lagged:
             feed_back(slopes, np.ascontiguousarray(gains), system.columns[system.fed_back])
             yield rows, slopes[depth:].copy()
 
-    def _free(self, count: int) -> Array:
+    def _free(self, count: int) -> Mask:
         return np.arange(count) % (self.horizon + self.system.depth) >= self.system.depth
 
     def _filled(self, system: KernelSystem, u: Array) -> Array:
@@ -139,7 +140,7 @@ def _rebuilt(model: KernelModel, system: KernelSystem, end: Solution, runs: Runs
     structure.loss(end.theta)
     factor = math.sqrt(correlation_time(structure.errors)) * end.covariance_factor()
     pairs = zip(system.expansions, lagged.spans, strict=True)
-    expansions = [replace(e, factor=np.linalg.qr(factor[own].T, mode="r").T) for e, own in pairs]
+    expansions = [replace(e, factor=compressed(factor[own])) for e, own in pairs]
     system = replace(system, expansions=tuple(expansions))
     errors = np.concatenate(
         [

@@ -12,6 +12,8 @@ copy of one of a few filtered signals, and these are the rows of ``work``.
 begins.
 """
 
+from typing import Any
+
 import numpy as np
 
 from regsysid._types import Array, Ints
@@ -25,7 +27,7 @@ SHARED_ROWS = 7
 BY_B, BY_F, BY_X, BY_MEASURED, RESPONSE = 0, 1, 2, 3, 4
 INPUT_ROWS = 5
 
-_ZERO = np.int64(0)
+_ZERO: Any = np.int64(0)
 """A literal 0 would have each function that takes it compiled once more."""
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regsysid._types import Array, Complex
+from regsysid._types import Array, Inexact
 from regsysid.dynamics.reflections import from_reflections
 from regsysid.prediction_error.driver import (
     NormalEquations,
@@ -26,7 +26,7 @@ def stabilized(p: Array) -> Array:
     return p if is_stable(p) else from_roots(np.roots(p))
 
 
-def from_roots(roots: Complex) -> Array:
+def from_roots(roots: Inexact) -> Array:
     """The stable, monic polynomial with these roots, or with their mirror images."""
     p = np.zeros(len(roots) + 1, complex)
     p[0] = 1

@@ -134,7 +134,9 @@ class Fitter:
             estimate = self._tuned(estimate.fit, places, orders.count)
         fit = made_stable(without_noise(estimate.fit))
         if self.band:
-            fit = FocusedFit.about(fit, orders, fixed and _units(record, orders).inward(fixed))
+            fit = FocusedFit.about(
+                fit, orders, _units(record, orders).inward(fixed) if fixed else None
+            )
         self._latest = () if final else (fit.system,)
         return estimate._replace(fit=fit)
 

@@ -127,8 +127,9 @@ def finish(
     """Carry a search on to its end, along the edge of stability if it gets there."""
     last, left = found, max(iterations - found.iterations, 0)
     if not (found.converged and found.gain <= tolerance * found.loss / errors.rows):
-        options = {"penalty": found.penalty, "iterations": left, "tolerance": tolerance}
-        last = gauss_newton(errors, found.theta, **options)
+        last = gauss_newton(
+            errors, found.theta, penalty=found.penalty, iterations=left, tolerance=tolerance
+        )
         last = replace(last, iterations=found.iterations + last.iterations)
     if last.iterations < iterations and PolynomialFit(errors, last).is_at_edge:
         return slide(errors, last, errors.denominators, min(iterations - last.iterations, 50))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from regsysid._types import Array, Complex, Ints
+from regsysid._types import Array, Inexact, Ints
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import NormalEquations, Quadratic
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
@@ -101,7 +101,7 @@ class Starts:
         probes.sort(key=lambda probe: probe[0])
         return [start for _, start in probes[:count]]
 
-    def _completed(self, theta: Array, at: slice, roots: Complex) -> list[tuple[float, Array]]:
+    def _completed(self, theta: Array, at: slice, roots: Inexact) -> list[tuple[float, Array]]:
         probes = _REAL_PROBES if at.stop - at.start - len(roots) == 1 else _PAIR_PROBES
         return [self._solved(_replaced(theta, at, np.append(roots, probe))) for probe in probes]
 
@@ -155,14 +155,14 @@ class Starts:
         return np.flatnonzero(free)
 
 
-def _replaced(theta: Array, at: slice, roots: Complex) -> Array:
+def _replaced(theta: Array, at: slice, roots: Inexact) -> Array:
     theta = theta.copy()
     theta[at] = 0.0
     theta[at][: len(roots)] = from_roots(roots)[1:]
     return theta
 
 
-def _largest(roots: Complex, count: int) -> Complex:
+def _largest(roots: Inexact, count: int) -> Inexact:
     """At most that many of the slowest roots, with no conjugate pair split."""
     kept = roots[np.argsort(-np.abs(roots), kind="stable")][:count]
     return kept[:-1] if np.count_nonzero(kept.imag) % 2 else kept

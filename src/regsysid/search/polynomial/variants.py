@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from regsysid._types import Array
+from regsysid.dynamics.factors import compressed
 from regsysid.prediction_error.driver import Quadratic, gauss_newton
 from regsysid.prediction_error.filters import is_stable
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
@@ -75,4 +76,4 @@ class FocusedFit(PolynomialFit):
         noise = self.solution.covariance_factor(self.orders.count)
         plant = np.zeros((len(noise), self.plant.factor.shape[1]))
         plant[self.orders.plant_places], noise[self.orders.plant_places] = self.plant.factor, 0.0
-        return np.linalg.qr(np.hstack([plant, noise]).T, mode="r").T
+        return compressed(np.hstack([plant, noise]))
