@@ -83,7 +83,7 @@ def _linear(given: Record) -> LinearModel:
         findings["nonlinearity"] = is_nonlinear(plant, missed, survey.record)
 
         least = np.min([m.model.noise_covariance.diagonal() for m in choice.members], axis=0)
-        silent = unmoved(missed, least, survey.record)
+        silent = unmoved(missed, int(plant.lags.max()), least, survey.record)
         plant = replace(plant, C=plant.C * ~silent[:, None], D=plant.D * ~silent[:, None])
         plant = snapped(
             simplest(plant, sources, record, delays, missed.var(axis=0), findings["nonlinearity"])

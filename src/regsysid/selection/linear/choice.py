@@ -9,9 +9,11 @@ from regsysid._errors import DataError
 from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.data.record import Record
+from regsysid.dynamics.balancing import Balanced
 from regsysid.models.linear import LinearModel
+from regsysid.regression.lagged import with_ones
 from regsysid.search.ladder import STRUCTURES
-from regsysid.selection.linear.integrators import integrates, may_integrate
+from regsysid.selection.linear.integrators import integrates, integrating_plant, may_integrate
 from regsysid.selection.linear.leftovers import diverges
 from regsysid.selection.linear.members import MODAL, Member, Survey
 from regsysid.selection.linear.weights import folds, held_back_errors, shares
@@ -75,8 +77,8 @@ def choose(survey: Survey) -> Choice:
     errors, integrated = weighed(stable), weighed(slow, integrating=True)
     sizes[stable] = _rms(errors)
     ratios = _rms(integrated) / sizes[stable].min(axis=0, initial=np.inf)
-    sure = [_shows_integrator(models[k], record) for k in slow]
-    if len(won := np.flatnonzero(np.log(ratios).mean(axis=1) < np.where(sure, 0.2, -0.7))):
+    bars = [_bar(models[k], record, e) for k, e in zip(slow, integrated, strict=True)]
+    if len(won := np.flatnonzero(np.log(ratios).mean(axis=1) < bars)):
         return winner([slow[k] for k in won], integrated[won], "integrating")
     if not stable:
         return winner(slow, integrated, "integrating")
@@ -103,9 +105,19 @@ def _may_integrate(model: LinearModel, record: Record) -> bool:
     return may_integrate(model.bands.spreads[0], len(record))
 
 
-def _shows_integrator(model: LinearModel, record: Record) -> bool:
-    """Without a noise model a fit can't tell an integrator from a drift, and must win clearly."""
-    return model.report.method != "OE" and integrates(model.bands.spreads[0], len(record))
+def _bar(model: LinearModel, record: Record, errors: Array) -> float:
+    """The log of the error, over the best stable model's, that an integrating one must be under.
+
+    Unless its noise model shows the pole beyond doubt, it must win clearly. And its integrator must
+    do more than draw a line, which would be a drift.
+    """
+    spread = model.bands.spreads[0]
+    if model.report.method != "OE" and integrates(spread, len(record)):
+        return 0.2
+    run = Balanced(integrating_plant(spread, len(record))).kept.run(record.u)[0]
+    line = with_ones(np.linspace(0, 1, len(run))[:, None])
+    bends = run - line @ np.linalg.lstsq(line, run)[0]
+    return -0.7 if (bends.var(axis=0) > errors.var(axis=0)).any() else -np.inf
 
 
 def _favour(members: list[Member]) -> Array:

@@ -27,7 +27,7 @@ def average(sources: Sequence[Spread]) -> StateSpace:
         plant, weight = source.system.plant(), np.asarray(source.weight)[:, :1]
         parts.append(replace(plant, C=weight * plant.C, D=weight * plant.D))
     balanced = Balanced(parallel(parts))
-    return balanced.truncated(balanced.kept.order + np.count_nonzero(balanced.hankel > 1e-11))
+    return balanced.truncated(balanced.kept.order + int(np.sum(balanced.hankel > 1e-11)))
 
 
 def simplest(
@@ -42,7 +42,7 @@ def simplest(
 
     The loss is the squared change of G over its variance, summed over frequencies in four ways:
     evenly, as the record's inputs weigh them, as a step does, and by their precision. For a model
-    with p parameters a channel, it may be ``_ALLOWED``/p. As p nears ``_MANY`` it may be more again:
+    with p parameters a channel, it may be ``_ALLOWED``/p. As p nears ``_MANY`` it rises again:
     so many states only keep the chance details of each estimate.
 
     Args:
@@ -56,7 +56,9 @@ def simplest(
     bands, (outputs, inputs) = Bands(system, tuple(sources)), system.shape
     z, weights = _weights(bands, record, _MISSED * missed[:, None], nonlinear)
     target = system.frequency(z)[..., :inputs]
-    guesses = {tuple(np.maximum(each, system.lags)) for each in (*delays, system.lags + 1, 0)}
+    guesses = {
+        tuple(np.maximum(each, system.lags)) for each in (*delays, system.lags + 1, system.lags)
+    }
     forms = [
         Balanced(_advanced(system, np.array(each)))
         for each in sorted(guesses, key=lambda g: (sum(g), g))

@@ -45,15 +45,15 @@ def _lagged(x: Array) -> Array:
     return np.hstack([padded[lag : lag + len(x)] for lag in range(_LAGS)])
 
 
-def unmoved(disturbance: Array, least: Array, record: Record) -> Mask:
+def unmoved(disturbance: Array, delay: int, least: Array, record: Record) -> Mask:
     """The outputs that a plant helps to predict no more than a pole and a delay do by chance.
 
-    ``least`` is the least variance of the one-step errors that any candidate reached.
+    A long delay was picked from many. ``least`` is the least variance of any candidate's errors.
     """
     alone, helped = (
-        np.sum(e**2, axis=0) / np.maximum(np.count_nonzero(e, axis=0), 1)
-        for e in (whitened(x, record) * record.weight for x in (record.y, disturbance))
+        np.mean((whitened(x, record) * record.weight)[min(delay + 3, len(x) // 2) :] ** 2, axis=0)
+        for x in (record.y, disturbance)
     )
-    chance = np.exp((2 * np.log(len(record)) + 10) / len(record))
+    chance = np.exp((2 * np.log(len(record)) + 8 + 6 * np.log1p(delay)) / len(record))
     unexplained = disturbance.var(axis=0) > 0.7 * record.y.var(axis=0)
-    return unexplained & (alone < chance * np.minimum(helped, least))
+    return unexplained & (alone < chance * np.minimum(helped, least * chance))

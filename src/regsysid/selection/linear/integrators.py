@@ -52,6 +52,11 @@ def with_integrators(spread: Spread, samples: int) -> Spread:
     return replace(spread, system=spread.system.with_vector(vector), factor=factor)
 
 
+def integrating_plant(spread: Spread, samples: int) -> StateSpace:
+    """G of that estimate."""
+    return snapped(with_integrators(spread, samples).system.plant())
+
+
 def _conditions(spread: Spread, samples: int) -> Iterator[Array]:
     """For each denominator with k roots near 1: Σ lagᵐ·coefficient for m = 0 … k, as rows.
 
@@ -60,7 +65,7 @@ def _conditions(spread: Spread, samples: int) -> Iterator[Array]:
     vector = spread.system.vector
     places = spread.system.unpack(np.arange(len(vector)))
     for at in (*places["a"].diagonal().T, *places["f"].reshape(-1, places["f"].shape[-1])):
-        if count := np.count_nonzero(abs(np.roots(vector[at]) - 1) < GROWTH / samples):
+        if count := int(np.sum(abs(np.roots(vector[at]) - 1) < GROWTH / samples)):
             rows = np.zeros((count + 1, len(vector)))
             rows[:, at] = np.vander(np.arange(len(at)), count + 1, increasing=True).T
             yield rows

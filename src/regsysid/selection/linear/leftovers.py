@@ -62,7 +62,7 @@ def without_start(errors: Array, record: Record, poles: Complex, delay: int) -> 
     for rows in record.experiments:
         first = errors[rows][: _LONGEST_START + delay]
         early, run = np.split(first, [min(delay, len(first) // 2)])
-        quick = poles[abs(1 - poles) * len(run) > 5][: len(run) // 10]
+        quick = poles[abs(1 - poles) * len(run) > 5][: 2 + len(run) // 50]
         modes = np.vander(quick / np.maximum(abs(quick), 1), len(run), increasing=True).T
         columns = np.hstack([modes.real, modes.imag[:, quick.imag > 0]])
         left, values, right = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
@@ -87,7 +87,7 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
     if integrators.order:
         units = (replace(record, u=0 * record.u + unit, y=0 * errors) for unit in np.eye(inputs))
         ramps = centred(np.stack([misses(integrators, unit) for unit in units], axis=2), record)
-        balance = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
+        balance[:] = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
         errors = misses(plant, replace(record, u=record.u - balance))
     errors = without_start(errors, record, plant.poles, int(plant.lags.max()))
     # What the start leaves of slow modes is still there, so early samples count for less.

@@ -10,7 +10,7 @@ from regsysid._types import Array, Complex
 from regsysid.data.record import Record
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.runs import correlation_time
-from regsysid.selection.linear.integrators import snapped, with_integrators
+from regsysid.selection.linear.integrators import integrating_plant
 from regsysid.selection.linear.leftovers import (
     centred,
     diverges,
@@ -51,8 +51,8 @@ def held_back_errors(
     def errors_of(model: LinearModel) -> Array:
         with np.errstate(all="ignore"):
             if integrating and not diverges(model.plant, record):
-                given = with_integrators(model.bands.spreads[0], len(record))
-                errors = leftovers(snapped(given.system.plant()), record).disturbance
+                plant = integrating_plant(model.bands.spreads[0], len(record))
+                errors = leftovers(plant, record).disturbance
             else:
                 errors = misses(model.innovations_form, record, one_step)
         errors = np.nan_to_num(errors, nan=_HOPELESS).clip(-_HOPELESS, _HOPELESS)
