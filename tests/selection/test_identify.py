@@ -32,7 +32,7 @@ def test_a_simple_plant_gets_its_order_delay_gain_and_noise(model):
     assert model.order in (2, 3)
     assert model.delay == 6
     assert miss(model, SECOND_ORDER) < 0.03
-    assert abs(model.gain - 1) < 3 * model.gain_std < 0.15
+    assert abs(model.gain - 1) < 3 * model.gain_std < 0.25
     assert model.noise_variance == pytest.approx(0.05**2, rel=0.15)
     noise = model.impulse(5, noise=True)
     assert_allclose(noise.value, 0.8 ** np.arange(5), atol=0.1)

@@ -42,7 +42,7 @@ def _cost(fit: PolynomialFit) -> float:
 
 def refit(record: Record, fit: PolynomialFit, closely: bool) -> PolynomialFit:
     """A model of the same orders, from that one."""
-    options = {"rests": likely_rests(record)} | ({} if closely else _QUICK)
+    options: dict[str, Any] = {"rests": likely_rests(record)} | ({} if closely else _QUICK)
     return fit_polynomial(record, fit.orders, starts=[fit.system], thorough=False, **options)
 
 
@@ -127,7 +127,7 @@ class Ladder:
 
 def _moved(orders: Orders, move: dict[str, int], channel: int | None) -> Orders:
     """Orders with steps added: those that each input has, for one input or for all."""
-    changed = {}
+    changed: dict[str, Any] = {}
     for name, step in move.items():
         old = getattr(orders, name)
         changed[name] = (

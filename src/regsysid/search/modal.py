@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from regsysid._progress import track
 from regsysid._types import Array, Complex, Ints
 from regsysid.data.record import Record
+from regsysid.dynamics.factors import compressed
 from regsysid.dynamics.orthonormal import basis, coordinates
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.uncertainty import Spread
@@ -110,8 +111,9 @@ class ModalAverage:
         sizes = np.abs(residues) / np.sqrt(1 - np.abs(pole[:, None]) ** 2)
         allowed = 0.05 * np.median(sizes[:, 1]) if len(sizes) else 1.0
 
-        D, bases, columns, lags = np.zeros((len(every), 2, inputs)), [], [], []
-        np.add.at(D, (whose[lag == 0], slice(None), source[lag == 0]), residues[lag == 0].real)
+        D: Array = np.zeros((len(every), 2, inputs))
+        bases, columns, lags = [], [], []
+        np.add.at(D.swapaxes(1, 2), (whose[lag == 0], source[lag == 0]), residues[lag == 0].real)
         for j in range(inputs):
             at = (source == j) & (lag > 0)
             first = lag[at].min() if at.any() and not D[..., j].any() else 1
@@ -131,7 +133,7 @@ class ModalAverage:
         values = np.hstack([np.moveaxis(x, 0, 2).reshape(2 * count, -1) for x in (C, D)])
         values[::2] -= values[::2].mean(axis=0)
         entries = A.size + B.size + np.arange(values.shape[1])
-        return Spread(system, entries, np.linalg.qr(_WIDER * values / np.sqrt(count), mode="r").T)
+        return Spread(system, entries, compressed(_WIDER * values.T / np.sqrt(count)))
 
 
 def _signals(record: Record, stride: int, output: int, delays: Ints) -> Signals:

@@ -18,7 +18,7 @@ from regsysid.models.uncertainty import Spread
 from regsysid.selection.linear import account
 from regsysid.selection.linear.choice import choose
 from regsysid.selection.linear.combination import average, simplest
-from regsysid.selection.linear.findings import is_nonlinear, unmoved
+from regsysid.selection.linear.findings import is_nonlinear
 from regsysid.selection.linear.integrators import snapped, with_integrators
 from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
 from regsysid.selection.linear.members import Survey
@@ -69,7 +69,7 @@ def _linear(given: Record) -> LinearModel:
         sources = [with_integrators(sources[0], len(survey.record))]
 
     delays = [member.delays for member in choice.members]
-    findings, silent = {"feedback": survey.feedback}, np.zeros(outputs, bool)
+    findings, silent = {"feedback": survey.feedback}, np.zeros(outputs, bool) | choice.silent
     rest: dict[str, Any]
     if diverges(model.plant, record):
         # Only the predictor can be run, so the noise model and operating point stay the fit's own.
@@ -82,8 +82,6 @@ def _linear(given: Record) -> LinearModel:
         missed = leftovers(plant, survey.record).disturbance
         findings["nonlinearity"] = is_nonlinear(plant, missed, survey.record)
 
-        least = np.min([m.model.noise_covariance.diagonal() for m in choice.members], axis=0)
-        silent = unmoved(missed, int(plant.lags.max()), least, survey.record)
         plant = replace(plant, C=plant.C * ~silent[:, None], D=plant.D * ~silent[:, None])
         plant = snapped(
             simplest(plant, sources, record, delays, missed.var(axis=0), findings["nonlinearity"])

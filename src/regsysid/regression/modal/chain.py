@@ -147,7 +147,7 @@ class Chain:
         along, total = dtrtrs(root, scales * moments, lower=1)[0], self.target @ self.target
         left = max(total - along @ along, 1e-12 * total, 1e-300)
         score = -np.log(root.diagonal()).sum() - self.rows / 2 * math.log(left)
-        variance = left / max(self.rows - 3, 1)
+        variance = float(left / max(self.rows - 3, 1))
         return _Regression(columns, gram, moments, scales, root, along, variance, score)
 
     def _rescaled(

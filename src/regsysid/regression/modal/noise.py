@@ -17,13 +17,14 @@ def draw_filters(noise: Array, weight: Array, most: int, rng: np.random.Generato
     Burg's lattice gives the reflection coefficients, which are independent and near to Gaussian.
     The order is drawn by their evidence.
     """
-    count = max(weight @ weight, 2.0)
+    count = max(float(weight @ weight), 2.0)
     forward = backward = noise
-    reflections, costs = [], [0.0]
+    reflections: list[float] = []
+    costs = [0.0]
     while len(reflections) < min(most, int(np.argmin(costs)) + _PATIENCE):
         forward, backward, weight = forward[1:], backward[:-1], weight[1:] * weight[:-1]
         f, b = weight * forward, weight * backward
-        k = min(max(-2 * (f @ b) / (f @ f + b @ b + 1e-300), -1 + 1e-9), 1 - 1e-9)
+        k = min(max(float(-2 * (f @ b) / (f @ f + b @ b + 1e-300)), -1 + 1e-9), 1 - 1e-9)
         forward, backward = forward + k * backward, backward + k * forward
         reflections.append(k)
         occam = math.log1p(count / (1 + len(costs)) ** 2) + _COLOURED * (len(costs) == 1)

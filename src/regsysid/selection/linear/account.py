@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from regsysid._text import listed
 from regsysid._types import Mask
 from regsysid.data.record import Record
+from regsysid.estimators.remarks import no_effect
 from regsysid.models.fit_report import FitReport
 from regsysid.selection.linear.choice import Choice
 from regsysid.selection.linear.weights import folds
@@ -31,11 +33,7 @@ def report(
 ) -> FitReport:
     """The report of a model of that order. ``unmoved`` marks the outputs that it can't explain."""
     names = np.array(record.signals.outputs)[unmoved].tolist()
-    warnings = [
-        f"The inputs have no effect on {name} that stands out from the noise, so its model is "
-        "zero. Check the columns, or use a record in which the inputs move more."
-        for name in names
-    ]
+    warnings = [no_effect(listed(names))] if names else []
     notes = [*_reasons(record, choice, order), *(_FINDINGS[k] for k in findings if findings[k])]
     return FitReport.of(
         record,
@@ -67,7 +65,7 @@ def _reasons(record: Record, choice: Choice, order: int) -> Iterator[str]:
 
 
 def _listed(names: list[str]) -> str:
-    return " and ".join(", ".join(names).replace("modal", "the modal").rsplit(", ", 1))
+    return listed(names).replace("modal", "the modal")
 
 
 def _rows(choice: Choice) -> Iterator[dict[str, Any]]:

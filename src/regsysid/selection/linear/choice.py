@@ -7,12 +7,13 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._progress import track
-from regsysid._types import Array
+from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced
 from regsysid.models.linear import LinearModel
 from regsysid.regression.lagged import with_ones
 from regsysid.search.ladder import STRUCTURES
+from regsysid.selection.linear.findings import unmoved
 from regsysid.selection.linear.integrators import integrates, integrating_plant, may_integrate
 from regsysid.selection.linear.leftovers import diverges
 from regsysid.selection.linear.members import MODAL, Member, Survey
@@ -33,6 +34,7 @@ class Choice:
         one_step: Whether they were compared one step ahead, or in free run.
         errors: Their root mean square, (members, outputs); NaN for those of the wrong kind.
         weights: (members, outputs).
+        silent: The outputs on which the inputs show no effect.
     """
 
     members: list[Member]
@@ -40,6 +42,7 @@ class Choice:
     one_step: bool
     errors: Array
     weights: Array
+    silent: Mask | bool = False
 
 
 def choose(survey: Survey) -> Choice:
@@ -86,7 +89,9 @@ def choose(survey: Survey) -> Choice:
         weights[stable, i] = shares(errors[..., i], favour)
     if survey.stride == 1 and folds(record):
         _hedge(members, sizes, weights)
-    return Choice(members, "stable", one_step, sizes, weights)
+    mixed = np.einsum("ki,kti->ti", weights[stable], errors)
+    silent = not one_step and unmoved(mixed, int(survey.delays.max()), record)
+    return Choice(members, "stable", one_step, sizes, weights, silent)
 
 
 def _rms(errors: Array) -> Array:

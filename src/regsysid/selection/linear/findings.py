@@ -45,15 +45,14 @@ def _lagged(x: Array) -> Array:
     return np.hstack([padded[lag : lag + len(x)] for lag in range(_LAGS)])
 
 
-def unmoved(disturbance: Array, delay: int, least: Array, record: Record) -> Mask:
-    """The outputs that a plant helps to predict no more than a pole and a delay do by chance.
+def unmoved(errors: Array, delay: int, record: Record) -> Mask:
+    """The outputs whose free-run errors are hardly smaller than they, nor easier to predict.
 
-    A long delay was picked from many. ``least`` is the least variance of any candidate's errors.
+    A long delay was picked from many, so it has to show more.
     """
     alone, helped = (
         np.mean((whitened(x, record) * record.weight)[min(delay + 3, len(x) // 2) :] ** 2, axis=0)
-        for x in (record.y, disturbance)
+        for x in (record.y, errors)
     )
-    chance = np.exp((2 * np.log(len(record)) + 8 + 6 * np.log1p(delay)) / len(record))
-    unexplained = disturbance.var(axis=0) > 0.7 * record.y.var(axis=0)
-    return unexplained & (alone < chance * np.minimum(helped, least * chance))
+    chance = np.exp((10 + 4 * np.log1p(delay)) / len(record))
+    return (errors.var(axis=0) > 0.7 * record.y.var(axis=0)) & (alone < chance * helped)
