@@ -19,7 +19,7 @@ from regsysid.regression.modal.loops import Prior, Signals
 
 _WORK = 0.9e5
 """Rows times steps, for one input and one experiment."""
-_STEPS = 16, 200
+_STEPS = 16, 260
 _WIDER = 1.2
 """A short chain sees less than the whole posterior, and plants have weak modes that it omits."""
 _SETTLED = 3
