@@ -16,13 +16,13 @@ def records():
     return Path(os.environ["REGSYSID_DATA"])
 
 
-def timed(call, seconds=0.2, repeats=25):
+def timed(call, seconds=0.2, repeats=25, clock=time.perf_counter):
     """The result of a call and its median time, over repeats that fit in the given seconds."""
     times = []
     while len(times) < repeats and sum(times) < seconds:
-        began = time.perf_counter()
+        began = clock()
         result = call()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return result, float(np.median(times))
 
 

@@ -6,6 +6,7 @@ python benchmarks/reading.py [ROWS [FILE...]]
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -59,8 +60,8 @@ def measure(path, rows, names):
     for name in names or kinds:
         table, writing, telling = kinds[name]
         table.write_csv(path, **writing)
-        data, ours = timed(partial(rs.read, path, "u", "y"), seconds=1, repeats=5)
-        _, theirs = timed(partial(pd.read_csv, path, **telling), seconds=1, repeats=5)
+        data, ours = timed(partial(rs.read, path, "u", "y"), 9, 5, time.process_time)
+        _, theirs = timed(partial(pd.read_csv, path, **telling), 9, 5, time.process_time)
         assert np.array_equal(data.y[~np.isnan(data.y)], table["y"])
         peak = int(subprocess.check_output([sys.executable, "-c", PEAK, path]))
         sizes = (f"{size / 1e6:.0f}" for size in (path.stat().st_size, peak))

@@ -10,13 +10,17 @@ import time
 from functools import partial
 from pathlib import Path
 
+import harness
 import numpy as np
 from banks import BANKS, case
-from harness import fit_percent, print_table, records, timed
+from harness import fit_percent, print_table, records
 from scipy.signal import butter, correlate, lfilter
+from threadpoolctl import threadpool_limits
 
 import regsysid as rs
 from regsysid.studies.systems import random_system
+
+timed = partial(harness.timed, clock=time.process_time)
 
 
 def signals(samples, seed=0, channels=1, order=30):
@@ -206,5 +210,6 @@ PARTS = impulseest, least_squares, running, scaling, long, dask, parquet, bands,
 if __name__ == "__main__":
     parts = {part.__name__.replace("_", "-"): part for part in PARTS}
     for name in sys.argv[1:] or [name for name in parts if name not in ("dask", "parquet")]:
-        parts[name]()
+        with threadpool_limits(1):
+            parts[name]()
         print()

@@ -94,6 +94,12 @@ def test_ordinary_seconds_stay_seconds(start, decimals):
         assert stamped((start + dt * K).round(decimals)).dt == pytest.approx(dt, rel=1e-3)
 
 
+@pytest.mark.parametrize("dt", [5e-4, 1e-3, 2e-3, 0.01, 0.02])
+def test_seconds_since_midnight_with_jitter_stay_seconds(dt):
+    steps = np.random.default_rng(0).normal(dt, 0.05 * dt, 200)
+    assert stamped(45_000.3 + np.cumsum(steps)).dt == pytest.approx(dt, rel=0.02)
+
+
 def test_bare_milliseconds_are_told_by_another_clock_or_a_stated_rate(tmp_path):
     ticks = 4017 + 100 * K
     wall = dates("%H:%M:%S", step=0.1, count=200)

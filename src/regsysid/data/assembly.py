@@ -49,8 +49,9 @@ def assemble(table: Table, inputs: Choice, outputs: Choice, options: Options) ->
     _, parts, dt = on_grid(table, columns, values, nu, options)
     parts = [part for part in map(_trimmed, parts) if len(part)]
     runs = [
-        Run(part.values[:, :nu].copy(), part.values[:, nu:].copy(), float(part.time[0]))
+        Run(np.ascontiguousarray(u), np.ascontiguousarray(y), float(part.time[0]))
         for part in parts
+        for u, y in [np.hsplit(part.values, [nu])]
     ]
     return Data._of(runs, signals_of(columns, units, nu, dt), table.notes)
 

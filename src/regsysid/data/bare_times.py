@@ -39,11 +39,13 @@ def counts_days(values: Array, dated: bool) -> bool:
     start, step = values[0], usual_step(values)
     tick = day_tick(values)
     if any(low < start < high for low, high in _SERIALS):
-        odd = 0 < step < 0.1 and not _is_round(step) and not _is_round(1 / step)
-        even = odd and step < 2e-3 and _is_round(step * DAY, 2e-3)
+        odd = 0 < step < 5e-3 and not _is_round(step) and not _is_round(1 / step)
+        if dated or tick or not odd:
+            return dated or bool(tick)
+        if not _wanders(values):
+            return step < 2e-3 and _is_round(step * DAY, 2e-3 if step < 4e-4 else 1e-4)
         # What takes thousands of samples a second keeps time, unlike a loop that waits for seconds.
-        loop = odd and (step < 4e-4 or (step < 5e-3 and _near_tick(step * DAY)))
-        return dated or bool(tick) or even or (loop and _wanders(values))
+        return step < 1.3e-4 or _near_tick(step * DAY, 0.015 if step < 8e-4 else 0.002)
     within_day = 1.5 * step < start and values.max() <= 1
     return start >= 0 and bool(tick) and (tick in _TICKS or within_day)
 

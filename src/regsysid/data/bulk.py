@@ -1,4 +1,4 @@
-"""The middle of a long text file, parsed in one pass once its two ends have shown the layout."""
+"""The middle of a long text file, parsed in blocks once its two ends have shown the layout."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -210,9 +210,9 @@ def warned(model: AnyModel) -> AnyModel:
 def _freeze(value: Any) -> None:
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
-    elif is_dataclass(value) and not isinstance(value, FitReport | Signals):
-        for field in fields(value):
-            _freeze(getattr(value, field.name))
+    elif not isinstance(value, (FitReport, Signals)):
+        for name in getattr(value, "__dataclass_fields__", ()):
+            _freeze(getattr(value, name, None))
 
 
 def _places(wanted: tuple[str, ...], given: tuple[str, ...], noun: str) -> slice | list[int]:

@@ -113,7 +113,7 @@ class DI(Independent):
     decay: float = _decay()
 
     def log_variances(self, n: int) -> Array:
-        return math.log(self.scale) + math.log(self.decay) * np.arange(n)
+        return math.log(self.scale) + math.log(self.decay) * np.arange(float(n))
 
     def log_slopes(self, n: int) -> dict[str, Array]:
         return {"scale": np.ones(n), "decay": (1 - self.decay) * np.arange(n, dtype=float)}

@@ -96,10 +96,11 @@ class Start:
         for matrix, opening in zip(self.matrices, self.sums.openings, strict=True):
             weight = opening.weight[: len(matrix), output]
             rows = 1 + np.flatnonzero(weight[1:])
-            whitened = matrix[rows] * np.sqrt(weight[rows, None])
+            roots = np.sqrt(weight[rows])
+            whitened = matrix.take(rows, 0) * roots[:, None]
             if transient is not None and len(rows):
                 if (key := weight.tobytes()) not in factors:
-                    factors[key] = _noise_factor(transient[rows][:, rows], np.sqrt(weight[rows]))
+                    factors[key] = _noise_factor(transient.take(rows, 0).take(rows, 1), roots)
                 whitened = dtrsm(1.0, factors[key], whitened.T, side=1, overwrite_b=1).T
                 total += 2 * float(np.log(factors[key].diagonal()).sum())
             matrices.append(whitened)
@@ -119,7 +120,7 @@ def likely_starts(sums: LagSums) -> list[Start]:
 
 def _is_still(x: Array) -> bool:
     moves = np.abs(x[1:] - x[:-1]) > _STILL * (x.max() - x.min()) / 2
-    return not moves[:2].any() or int(moves.sum()) <= 2
+    return not moves[:2].any() or int(np.count_nonzero(moves)) <= 2
 
 
 def _past(sums: LagSums, signal: int) -> _Past:
