@@ -183,6 +183,16 @@ def test_the_compiled_run_and_predictions_follow_the_function(kernel):
     assert model.predict(future, steps=2)[20] == pytest.approx(two_ahead, abs=1e-7)
 
 
+@extrapolating
+@pytest.mark.parametrize(("na", "steps"), [(0, 1), (2, 1), (2, 3)])
+def test_a_long_record_is_predicted_like_a_short_one(na, steps):
+    u, e = np.random.default_rng(2).normal(size=(2, 6000, 2))
+    data = rs.Data(u, np.c_[rational(u[:, 0]), wiener(u[:, 1])] + 0.05 * e)
+    model = rs.narx(data[:60], na, 2, 1, kernel="gaussian")
+    short = model.predict(data[:500], steps)
+    assert_allclose(model.predict(data, steps)[:500], short, atol=1e-7)
+
+
 def test_the_bands_of_a_forecast_cover_a_disturbed_plant():
     u, e = np.random.default_rng(0).normal(size=(2, 1200))
     data = rs.Data(u, rational(u + 0.1 * e))

@@ -16,6 +16,8 @@ from regsysid.regression.gram import blocks
 from regsysid.regression.lagged import Lags
 
 _SETTLING = 200
+_LONG = 5000
+"""From so many rows on, the compiled loop repays its table even without a recursion."""
 _FARTHEST = 1e4
 """Uncertainty is taken at regressors within so many standard deviations, and stays finite."""
 _WIDEST = 1e100
@@ -81,6 +83,12 @@ class KernelSystem:
 
     def evaluate(self, x: Array) -> Array:
         """The function at the regressors, (rows, outputs)."""
+        if len(x) >= _LONG and self._table is not None:
+            # Each regressor is a signal of its own, at lag 0.
+            series = np.zeros((self.outputs + x.shape[1], len(x)))
+            series[self.outputs :] = x.T
+            columns = np.outer(np.arange(self.outputs, len(series)), [1, 0])
+            return self._compiled(series, columns, 0)
         held = np.clip(x, *self.reach)
         return np.column_stack([expansion(held) for expansion in self.expansions])
 
@@ -95,11 +103,10 @@ class KernelSystem:
         measured = series[: self.outputs, self.depth :]
         missing = np.isnan(measured)
         recursive = len(self.fed_back) > 0 and missing.any()
-        if recursive and self._table is not None:
-            from regsysid.models.kernel_recursion import run
-
-            return run(self._table, series, self.columns.copy(), self.reach, self.depth)
-        count, predictions = measured.shape[1], np.empty(measured.shape[::-1])
+        count = measured.shape[1]
+        if (recursive or count >= _LONG) and self._table is not None:
+            return self._compiled(series, self.columns.copy(), self.depth)
+        predictions = np.empty((count, self.outputs))
         for rows in [slice(t, t + 1) for t in range(count)] if recursive else self._blocks(count):
             predictions[rows] = self.evaluate(self.regressors(series, rows))
             np.copyto(measured[:, rows], predictions[rows].T, where=missing[:, rows])
@@ -158,6 +165,11 @@ class KernelSystem:
             steps = zip(self.slopes(x)[..., self.fed_back], np.hstack(tied), fresh, strict=True)
             parts.append(np.array([carried.step(*step) for step in steps]))
         return np.concatenate(parts)
+
+    def _compiled(self, series: Array, columns: Ints, first: int) -> Array:
+        from regsysid.models.kernel_recursion import run
+
+        return run(self._table, series, columns, self.reach, first)
 
     def _blocks(self, count: int) -> list[slice]:
         return blocks(count, len(self.columns) + max(len(e.basis) for e in self.expansions) // 4)
