@@ -82,7 +82,7 @@ def test_simulate_gives_what_python_gives(command):
     data = rs.example(300, 1)
     expected = np.c_[data.time, *rs.load("out/model.json").simulate(data.u, return_std=True)]
     assert header == ["Time (s)", "y", "y std"]
-    np.testing.assert_allclose(np.array(rows, float), expected)
+    np.testing.assert_allclose(np.array(rows, float), expected, rtol=1e-12)
 
 
 def test_compare_knows_the_fitted_file_from_another(command):

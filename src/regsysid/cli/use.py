@@ -74,12 +74,12 @@ def simulate(
         )
     header = [labelled(*name) for name in names]
     if out is not None:
-        write_atomically({out: csv_text([header, *rows.tolist()])})
+        write_atomically({out: _csv(header, rows)})
         tell(f"Wrote {out}")
     if as_json:
         print_json({"columns": header, "rows": rows})
     elif out is None:
-        sys.stdout.write(csv_text([header, *rows.tolist()]))
+        sys.stdout.write(_csv(header, rows))
 
 
 def compare(
@@ -129,6 +129,12 @@ def _read_for(model: "rs.Model", source: Source, file: Path) -> "rs.Data":
     for note in data.notes:
         tell(f"Note: {note}")
     return data
+
+
+def _csv(header: list[str], rows: np.ndarray) -> str:
+    import polars as pl
+
+    return csv_text([header]) + pl.DataFrame(rows, orient="row").write_csv(include_header=False)
 
 
 def _simulated(model: "rs.Model", data: "rs.Data", state: str, std: bool) -> np.ndarray:
