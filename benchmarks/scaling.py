@@ -2,18 +2,22 @@
 
 python benchmarks/scaling.py [NAME...] [--channels 1 5] [--seconds S] [--seed N]
 
-A row stops growing once a call takes a tenth of S. Times are CPU seconds on one thread.
+A row ends before a call that is expected to take over S seconds, and a call is cut off at 3 S.
+Times are CPU times on one thread. The cut-off needs Unix.
 """
 
 import argparse
 import contextlib
 import io
+import signal
 import tempfile
 import time
 import tracemalloc
 import warnings
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from harness import print_table
@@ -56,6 +60,7 @@ def first_output(data):
 
 ESTIMATORS = {
     "identify": rs.identify,
+    "identify, nonlinear": lambda data: rs.identify(data, nonlinear=True),
     "fir": rs.fir,
     "arx": rs.arx,
     "arx, least squares": lambda data: rs.arx(data, 4, 4, 1, prior=None),
@@ -76,6 +81,7 @@ ESTIMATORS = {
 METHODS = {
     "simulate": lambda model, data: model.simulate(data.u),
     "simulate, with std": lambda model, data: model.simulate(data.u, return_std=True),
+    "free_run": lambda model, data: model.free_run(data),
     "predict": lambda model, data: model.predict(data),
     "predict, 10 steps": lambda model, data: model.predict(data, 10),
     "forecast": lambda model, data: model.forecast(
@@ -89,6 +95,24 @@ RESPONSES = {
     "step": lambda model, data: model.step(len(data)),
     "bode": lambda model, data: model.bode(np.linspace(0.01, 3, len(data))),
 }
+# These take no record.
+OTHERS = {
+    "linear gain, poles, zeros": lambda model: (model.gain_std, model.poles, model.zeros),
+    "linear covariance": lambda model: model.covariance,
+    "linear polynomials": lambda model: model.polynomials,
+    "linear reduce": lambda model: model.reduce(2),
+    "linear to_scipy": lambda model: model.to_scipy(),
+    "linear to_control": lambda model: model.to_control(),
+    "linear to_continuous": lambda model: model.to_continuous(),
+    "linear describe": lambda model: model.describe(),
+    "linear save and load": lambda model: (model.save("m.json"), rs.load("m.json")),
+    "kernel linearize": lambda model: model.linearize(),
+    "kernel save and load": lambda model: (model.save("m.json"), rs.load("m.json")),
+    "block linearize": lambda model: model.linearize(),
+    "block curve": lambda model: model.curve(),
+    "block save and load": lambda model: (model.save("m.json"), rs.load("m.json")),
+}
+COMMANDS = ["inspect {}", "fit {}", "simulate model.json {}", "compare model.json --data {}"]
 KINDS = {"linear": "state_space", "kernel": "narx", "block": "block_oriented"}
 
 
@@ -100,21 +124,27 @@ def fitted(kind, channels, seed):
 def command(words, data, seed):
     """A call of the command on a CSV file of the record, without the start of Python."""
     names = [*data.inputs, *data.outputs]
-    np.savetxt("a.csv", np.c_[data.u, data.y], "%.5f", ",", header=",".join(names), comments="")
+    file = f"{len(data)}x{len(names)}.csv"
+    if not Path(file).exists():
+        np.savetxt(file, np.c_[data.u, data.y], "%.5f", ",", header=",".join(names), comments="")
     fitted("linear", len(data.inputs), seed).save("model.json")
     columns = [f"--input={n}" for n in data.inputs] + [f"--output={n}" for n in data.outputs]
 
     def call():
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            if main([*words.split(), *columns * words.startswith("fit")]):
+            if main([*words.format(file).split(), *columns * words.startswith("fit")]):
                 raise rs.RegsysidError
 
     return call
 
 
+def floor(data):
+    return lambda: lfilter([1], [1, -0.9, 0.2], data.u, 0)
+
+
 def cases(seed):
     """By name, a function that takes a record and gives the call to time."""
-    yield "floor: one `lfilter` a channel", lambda d: lambda: lfilter([1], [1, -0.9, 0.2], d.u, 0)
+    yield "floor: one `lfilter` a channel", floor
     for name, fit in ESTIMATORS.items():
         yield name, lambda data, fit=fit: lambda: fit(data)
     for kind in KINDS:
@@ -125,13 +155,20 @@ def cases(seed):
                 return lambda: use(model, data)
 
             yield f"{kind} {name}", bound
-    for words in ("fit a.csv", "simulate model.json a.csv", "compare model.json --data a.csv"):
+
+    def ensemble(data):
+        one = fitted("block", len(data.inputs), seed)
+        common = one.signals, one.u0, one.y0, one.noise_covariance, one.report
+        return partial(rs.EnsembleModel(*common, (one,) * 3).simulate, data.u)
+
+    yield "ensemble of three, simulate", ensemble
+    for words in COMMANDS:
         yield f"regsysid {words.split()[0]}", lambda data, words=words: command(words, data, seed)
 
 
 def cpu_seconds(call):
     times = []
-    while len(times) < 9 and sum(times) < 0.1:
+    while len(times) < 9 and sum(times) < 0.04:
         began = time.process_time()
         call()
         times.append(time.process_time() - began)
@@ -146,27 +183,76 @@ def megabytes(call):
     return peak / 1e6
 
 
-def row(prepare, channels, arguments):
-    """Milliseconds at each size, their worst growth, and the last peak memory with its growth."""
-    cells, done = dict.fromkeys(SIZES, ""), []
+class CutOff(BaseException):
+    """A call has used up its time. No handler of errors in the library catches it."""
+
+
+@contextlib.contextmanager
+def cut_off(seconds):
+    end = time.process_time() + seconds
+
+    def check(*_):
+        if time.process_time() > end:
+            raise CutOff
+
+    # A timer on CPU time would make Linux's CPU clock coarse.
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def rounded(value):
+    """To two significant digits."""
+    return f"{float(f'{value:.2g}'):,g}"
+
+
+@cache
+def floor_seconds(samples, channels, seed):
+    return cpu_seconds(floor(record(samples, channels, seed)))
+
+
+def row(prepare, channels, seconds, seed):
+    """Milliseconds at each size, their worst growth, the ratio to the floor, and peak memory."""
+    cells, times, records = dict.fromkeys(SIZES, ""), [], []
     for samples in SIZES:
+        data = record(samples, channels, seed)
         try:
-            data = record(samples, channels, arguments.seed)
             call = prepare(data)
-            if not done:
-                call()  # imports and compiles
-            done.append((cpu_seconds(call), data))
+            if not times:
+                with cut_off(5 * seconds):
+                    call()  # imports and compiles
+            with cut_off(3 * seconds):
+                times.append(cpu_seconds(call))
         except rs.RegsysidError:
             cells[samples] = "refused"
             continue
-        cells[samples] = f"{float(f'{1e3 * done[-1][0]:.2g}'):g}"
-        if len(done) > 1 and done[-1][0] > arguments.seconds / 10:
+        except CutOff:
+            cells[samples] = f"> {rounded(3e3 * seconds)}"
             break
-    if len(done) < 2:
-        return [*cells.values(), "", "", ""]
-    growth = max(after / before for (before, _), (after, _) in pairwise(done))
-    small, large = (megabytes(prepare(data)) for _, data in done[-2:])
-    return [*cells.values(), f"{growth:.1f}", f"{large:.1f}", f"{large / small:.1f}"]
+        records.append(data)
+        cells[samples] = rounded(1e3 * times[-1])
+        # A straight line through the last two times gives the next.
+        if len(times) > 1 and times[-1] + 10 * max(times[-1] - times[-2], 0) > seconds:
+            break
+    floors = rounded(times[-1] / floor_seconds(len(records[-1]), channels, seed)) if times else ""
+    if len(times) < 2:
+        return [*cells.values(), "", floors, "", ""]
+    growth = max(after / before for before, after in pairwise(times))
+    small, large = (megabytes(prepare(data)) for data in records[-2:])
+    return [*cells.values(), f"{growth:.1f}", floors, rounded(large), f"{large / small:.1f}"]
+
+
+def without_record(name, channels, seed):
+    """Milliseconds of a method, on a copy of the model that has cached nothing."""
+    model = fitted(name.split()[0], channels, seed)
+    try:
+        OTHERS[name](model)
+    except rs.RegsysidError:
+        return "refused"
+    return rounded(1e3 * cpu_seconds(lambda: OTHERS[name](replace(model))))
 
 
 if __name__ == "__main__":
@@ -177,12 +263,14 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", rs.FitWarning)
-    wanted = tuple(arguments.names) or ("",)
-    header = [*(f"{size:,}" for size in SIZES), "Time, ×", "Peak MB", "Memory, ×"]
+    wanted, seed = tuple(arguments.names) or ("",), arguments.seed
+    header = [*(f"{size:,}" for size in SIZES), "Time, ×", "Floors", "Peak MB", "Memory, ×"]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), threadpool_limits(1):
         for n in arguments.channels:
-            chosen = (
-                (name, case) for name, case in cases(arguments.seed) if name.startswith(wanted)
-            )
-            print_table([f"{n} × {n}", *header], ([k, *row(c, n, arguments)] for k, c in chosen))
+            chosen = ((name, case) for name, case in cases(seed) if name.startswith(wanted))
+            rows = ([name, *row(case, n, arguments.seconds, seed)] for name, case in chosen)
+            print_table([f"{n} × {n}", *header], rows)
+            print()
+            names = (name for name in OTHERS if name.startswith(wanted))
+            print_table([f"{n} × {n}", "ms"], ([k, without_record(k, n, seed)] for k in names))
             print()
