@@ -130,3 +130,48 @@ def test_a_handful_of_samples_give_a_stable_model(samples):
     model = rs.identify(rs.Data(u, lfilter([0, 1], [1, -0.5], u) + 0.05 * e))
     assert model.stable
     assert np.isfinite(model.simulate(u, return_std=True)).all()
+
+
+def test_a_weak_controller_is_not_taken_for_a_direct_term():
+    r, e, _ = signals(1000)
+    b, a = np.array([0, 0, 0, 0.1]), np.array([1, -0.9, 0, 0])
+    r, disturbance = lfilter([1], [1, -0.8], r), lfilter([0.25], [1, -0.8], e)
+    y = lfilter(b, a + b, r) + lfilter(a, a + b, disturbance)
+    model = rs.identify(rs.Data(r - y, y))
+    assert model.report.findings["feedback"]
+    assert miss(model, (b, a)) < 0.2
+
+
+def test_an_undamped_oscillator_keeps_its_operating_point():
+    u = 1.0 * (np.arange(25) == 4)
+    model = rs.identify(rs.Data(u, lfilter([0, 0.2], [1, -1.2, 1], u)))
+    assert_allclose(abs(model.poles), 1)
+    assert abs(model.u0) + abs(model.y0) < 1
+
+
+def test_the_zero_model_has_a_covariance():
+    u, e, _ = signals(100)
+    with pytest.warns(rs.FitWarning, match="no effect"):
+        model = rs.identify(rs.Data(u, e))
+    assert (model.order, model.gain) == (0, 0)
+    assert model.covariance.shape == (len(model.parameters),) * 2
+
+
+def test_a_slow_plant_caught_in_mid_run_has_the_right_operating_point():
+    u = signals(300)[0]
+    y = lfilter([0, 0.02], [1, -0.98], u + 3 * (np.arange(300) < 200))
+    assert_allclose(rs.identify(rs.Data(u[200:], y[200:])).simulate(np.zeros(2)), 0, atol=1e-6)
+
+
+def test_the_response_to_a_lone_pulse_is_no_outlier():
+    u = 1.0 * (np.arange(60) == 10)
+    plant = [0, 0, 0, 1], [1, -0.1]
+    assert miss(rs.identify(rs.Data(u, lfilter(*plant, u) + 0.002 * signals(60)[0])), plant) < 0.03
+
+
+@pytest.mark.filterwarnings("ignore::regsysid.FitWarning")
+def test_outputs_that_are_multiples_of_each_other_are_fitted():
+    u = np.repeat(np.sign(signals(9)[0]), 3)
+    y = np.outer(lfilter([0, 0, 0.3], [1, -0.7], u), [1, -2]) + 1e-7 * signals(27)[1:].T
+    y[[5, 16]] = np.nan
+    assert_allclose(rs.identify(rs.Data(u, y)).gain, [[1], [-2]], rtol=0.05)

@@ -93,6 +93,8 @@ class Bands:
 
     def projected(self, entries: Ints, u_scale: Array, y_scale: Array) -> Array:
         """A covariance factor of the system's own entries: the changes that match the tangents."""
+        if not len(entries):
+            return np.zeros((0, 0))
         count = 32 + 2 * self.system.realize().order
         angles = np.concatenate([np.linspace(0, np.pi, count), np.geomspace(1e-3, 1, count)])
         z = np.asarray(max(1.0, 1.001 * self._radius) * np.exp(1j * angles), complex)

@@ -174,10 +174,11 @@ class ArxFit:
             return np.ones((1, 1))
         sums = self.estimates[0].equation.sums
         residuals = np.column_stack([each.residual() for each in self.estimates])
-        products = residuals.T @ sums.whole.sum(axis=0) @ residuals
+        values, vectors = np.linalg.eigh(residuals.T @ sums.whole.sum(axis=0) @ residuals)
+        products = vectors * np.maximum(values, 0) @ vectors.T
         lacking = max(2 * len(products) + self.dof / len(products) - sums.rows.sum(axis=1).max(), 0)
         floor = [lacking * each.noise_variance + 1e-13 * sums.length for each in self.estimates]
-        products += np.diag(floor + np.maximum(-products.diagonal(), 0))
+        products += np.diag(floor)
         spreads = np.sqrt(products.diagonal())
         return products / np.outer(spreads, spreads)
 

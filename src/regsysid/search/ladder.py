@@ -96,7 +96,9 @@ class Ladder:
 
     def _fit(self, orders: Orders, near: PolynomialFit | None) -> PolynomialFit | None:
         sizes = min(orders.sizes) >= 0 and min(orders.nb) >= 1 and max(orders.sizes) <= _HIGHEST
-        if not sizes or min(orders.nk) < self.earliest or orders.skip > self._skip:
+        if not sizes or (orders.na and not orders.nc):  # That is ARX, a candidate of its own.
+            return None
+        if min(orders.nk) < self.earliest or orders.skip > self._skip:
             return None
         if orders not in self._tried:
             pilot = self._pilot if list(orders.nk) == list(self.delays) else None

@@ -109,7 +109,7 @@ class ModalAverage:
         source, lag, pole, *parts = map(np.concatenate, zip(*every, strict=True))
         residues = np.transpose(parts)
         sizes = np.abs(residues) / np.sqrt(1 - np.abs(pole[:, None]) ** 2)
-        allowed = 0.05 * np.median(sizes[:, 1]) if len(sizes) else 1.0
+        allowed = 0.05 * np.median(sizes[:, 1]) + 1e-12 if len(sizes) else 1.0
 
         D: Array = np.zeros((len(every), 2, inputs))
         bases, columns, lags = [], [], []

@@ -73,7 +73,11 @@ def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mas
         holes[0, found] = True
         signals[0] = interpolate_missing(np.where(holes[0], np.nan, signals[0])[:, None])[:, 0]
     noise = max(robust_size(pilot.errors(signals)), floor) / np.linalg.norm(pilot.terms[0][1])
-    return holes[0] & ~missing & (np.abs(measured - signals[0]) > (_LIMIT - 2) * noise)
+    wild = holes[0] & ~missing & (np.abs(measured - signals[0]) > (_LIMIT - 2) * noise)
+    for moved in map(moves, signals[1:]):
+        if len(moved) == 2 and moved[1] == moved[0] + 1:  # A lone pulse's response is a spike too.
+            wild[moved[0] : moved[0] + 100] = False
+    return wild
 
 
 def without_shocks(record: Record, errors: Array) -> Record | None:

@@ -19,8 +19,10 @@ from regsysid.selection.linear.leftovers import diverges
 from regsysid.selection.linear.members import MODAL, Member, Survey
 from regsysid.selection.linear.weights import folds, held_back_errors, shares
 
-_EXACT = 1e-16
+_EXACT = 1e-12
 """A noise variance that is rounding, on signals of unit variance."""
+_LEAD = 15.0
+"""Where one model takes all, the head start of ARMAX in squared errors: it is the least biased."""
 
 Kind = Literal["exact", "unstable", "integrating", "stable"]
 
@@ -72,7 +74,8 @@ def choose(survey: Survey) -> Choice:
     def winner(pool: list[int], errors: Array, kind: Kind) -> Choice:
         sizes[pool] = _rms(errors)
         costs = len(record) * np.log(sizes[pool] ** 2).sum(axis=1)
-        weights[pool[np.argmin(costs + [len(models[k].entries) for k in pool])]] = 1
+        costs += [3 * len(models[k].entries) - _LEAD * (members[k].name == "ARMAX") for k in pool]
+        weights[pool[np.argmin(costs)]] = 1
         return Choice(members, kind, one_step, sizes, weights)
 
     if unstable:

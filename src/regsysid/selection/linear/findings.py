@@ -6,12 +6,25 @@ from scipy.special import fdtri
 from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.selection.linear.leftovers import whitened
 
 _LEVEL = 1e-4
 _WORTHWHILE = 0.05
 """The share of the innovations' variance that a nonlinearity must explain."""
 _LAGS = 3
+
+
+def hides_feedback(fit: PolynomialFit) -> bool:
+    """Whether a model's direct term looks like a controller's answer to the noise.
+
+    It then opposes the plant, is no larger than the innovations, and comes with coloured noise.
+    """
+    system = fit.system.realize()
+    g, h = system.impulse(50)[:, 0], system.noise().impulse(50)
+    return bool(
+        np.sum(h**2) > 2 and ((g[0] * g[1:].sum(axis=0) < 0) & (g[0] ** 2 < fit.noise)).any()
+    )
 
 
 def is_nonlinear(plant: StateSpace, disturbance: Array, record: Record) -> bool:

@@ -52,17 +52,19 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     return errors
 
 
-def without_start(errors: Array, record: Record, poles: Complex, delay: int) -> Array:
+def without_start(
+    errors: Array, record: Record, poles: Complex, delay: int, least: float = 5.0
+) -> Array:
     """The errors less the transients that an unknown first state leaves, by ridge regression.
 
-    Those with a time constant beyond a fifth of the experiment stay, unless they oscillate: they
-    can't be told from a wrong gain.
+    Those that neither decay nor turn ``least`` times within the experiment stay: they are hard to
+    tell from a wrong gain.
     """
     errors, poles = errors.copy(), poles[(poles.imag >= 0) & (abs(poles) > 1e-3)]
     for rows in record.experiments:
         first = errors[rows][: _LONGEST_START + delay]
         early, run = np.split(first, [min(delay, len(first) // 2)])
-        quick = poles[abs(1 - poles) * len(run) > 5][: 2 + len(run) // 50]
+        quick = poles[abs(1 - poles) * len(run) > least][: 2 + len(run) // 50]
         modes = np.vander(quick / np.maximum(abs(quick), 1), len(run), increasing=True).T
         columns = np.hstack([modes.real, modes.imag[:, quick.imag > 0]])
         left, values, right = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
@@ -84,12 +86,16 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
     """The operating point that suits the free run best. Its inputs hold an integrator still."""
     errors, inputs = misses(plant, record), record.u.shape[1]
     balance, integrators = np.zeros(inputs), Balanced(plant).kept
-    if integrators.order:
+    if abs(integrators.poles - 1).min(initial=1) < 1e-3:
         units = (replace(record, u=0 * record.u + unit, y=0 * errors) for unit in np.eye(inputs))
         ramps = centred(np.stack([misses(integrators, unit) for unit in units], axis=2), record)
         balance[:] = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
         errors = misses(plant, replace(record, u=record.u - balance))
-    errors = without_start(errors, record, plant.poles, int(plant.lags.max()))
+    errors, bold = (
+        without_start(errors, record, plant.poles, int(plant.lags.max()), least)
+        for least in (5.0, 0.1)
+    )
+    errors = np.where(bold.var(axis=0) < 0.1 * errors.var(axis=0), bold, errors)
     # What the start leaves of slow modes is still there, so early samples count for less.
     ages = np.arange(len(record)) - np.repeat(record.bounds[:-1], np.diff(record.bounds)) + 1
     settled = (1 - (1 - max(abs(1 - plant.poles).min(initial=1), 1 / len(record))) ** ages) ** 2

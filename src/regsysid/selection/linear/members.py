@@ -28,6 +28,7 @@ from regsysid.search.feedback import has_feedback
 from regsysid.search.ladder import STRUCTURES, Ladder, bic, refit
 from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.state_space.subspace import subspace
+from regsysid.selection.linear.findings import hides_feedback
 from regsysid.selection.linear.leftovers import diverges
 
 MODAL = "modal average"
@@ -83,6 +84,10 @@ class Survey:
         self._several = whole.u.shape[1] > 1
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
+        with suppress(EstimationError):
+            if not self.feedback and any(map(hides_feedback, self._box_jenkins)):
+                self.feedback, self.delays = True, np.maximum(self.delays, 1)
+                del self._box_jenkins
 
     def members(self) -> Iterator[Member]:
         """One candidate of each kind that suits the record, and for which it is long enough."""
@@ -195,7 +200,7 @@ class Survey:
             fits = self._box_jenkins if stride == 1 else self._climbed("BJ", coarse, delays)
             delays = np.array([fit.orders.nk for fit in fits])
             poles = [list(_poles(fit, stride)) for fit in fits]
-        direct = not (self.feedback and self.delays.all())
+        direct = not (delays.all() and self.delays.all())
         average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
         favour = min(len(average.draws[0]) / 65, 1) / self.delays.size**0.5
         return Member(_modal_model(average), lambda r: _modal_model(average.refitted(r)), favour)
