@@ -61,7 +61,7 @@ def fit_pilot(
     blocks = arx_lags(1, len(delays), order, order, [min(k, longest // 2) for k in delays.values()])
     lags = [Lags(names[signal], first, size) for signal, first, size in blocks]
     pilot = Pilot([], 0.0, bounds, depth(lags))
-    rows = np.arange(0, count, 1 + count // _ROWS)
+    rows = _scattered(count, _ROWS)
     rows = rows[pilot.holds(rows)]
     if holes is not None:
         rows = rows[~holes[own, rows]]
@@ -79,9 +79,16 @@ def fit_pilot(
     return Pilot(terms, float(theta[-1]), bounds, pilot.depth)
 
 
+def _scattered(count: int, most: int) -> Ints:
+    """Rows from all over a record. Even steps would see one phase of an input that is held."""
+    step = 1 + count // most
+    rows = np.arange(0, count - step + 1, step)
+    return rows + np.random.default_rng(0).integers(step, size=len(rows)) if step > 1 else rows
+
+
 def robust_size(errors: Array) -> float:
     """The standard deviation of the Gaussian with the same upper quartile of magnitudes."""
-    sizes = np.abs(errors[:: 1 + len(errors) // 20_000])
+    sizes = np.abs(errors[_scattered(len(errors), 20_000)])
     sizes = sizes[sizes > 0]
     place = 3 * len(sizes) // 4
     return float(np.partition(sizes, place)[place]) / 1.15 if len(sizes) else 0.0
