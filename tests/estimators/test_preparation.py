@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import regsysid as rs
+from regsysid.estimators.cleaning.pilot import fit_pilot
 from regsysid.estimators.preparation import prepare
 
 seeds = st.integers(0, 9999)
@@ -98,3 +99,13 @@ def test_inputs_that_say_nothing_are_named():
         prepare(rs.Data(u[:3], y[:3]))
     (warning,) = prepare(rs.Data(np.sin(np.arange(400) * np.pi / 10), y)).warnings
     assert "single sine, of period 20 samples" in warning
+
+
+@pytest.mark.parametrize(("samples", "hold"), [(7000, 2), (15_000, 4), (100_000, 2)])
+def test_an_input_that_is_held_makes_no_sample_wild(samples, hold):
+    u, e = np.random.default_rng(4).normal(size=(2, samples))
+    u = np.repeat(u[::hold], hold)
+    y = lfilter([0, 1], [1, -1.1, 0.28], u) + lfilter([0.3], [1, -0.6], e)
+    pilot = fit_pilot([y, u], 0, {1: 0}, np.array([0, samples]))
+    assert pilot.errors([y, u]).std() == pytest.approx(0.3, rel=0.05)
+    assert prepare(rs.Data(u, y)).weight.all()
