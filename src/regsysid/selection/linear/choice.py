@@ -90,7 +90,7 @@ def choose(survey: Survey) -> Choice:
         return winner(slow, integrated, "integrating")
     for i, favour in enumerate(_favour([members[k] for k in stable]).T):
         weights[stable, i] = shares(errors[..., i], favour)
-    if survey.stride == 1 and folds(record):
+    if survey.stride == 1 and folds(record) and not one_step:
         _hedge(members, sizes, weights)
     mixed = np.einsum("ki,kti->ti", weights[stable], errors)
     silent = not one_step and unmoved(mixed, int(survey.delays.max()), record)

@@ -23,7 +23,7 @@ def hides_feedback(fit: PolynomialFit) -> bool:
     system = fit.system.realize()
     g, h = system.impulse(50)[:, 0], system.noise().impulse(50)
     return bool(
-        np.sum(h**2) > 2 and ((g[0] * g[1:].sum(axis=0) < 0) & (g[0] ** 2 < fit.noise)).any()
+        np.sum(h**2) > 1.1 and ((g[0] * g[1:].sum(axis=0) < 0) & (g[0] ** 2 < fit.noise)).any()
     )
 
 

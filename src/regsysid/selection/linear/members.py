@@ -85,7 +85,9 @@ class Survey:
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
         with suppress(EstimationError):
-            if not self.feedback and any(map(hides_feedback, self._box_jenkins)):
+            # Among many channels, some direct term always looks so by chance.
+            single = self.delays.size == 1 and not self.feedback
+            if single and hides_feedback(self._box_jenkins[0]):
                 self.feedback, self.delays = True, np.maximum(self.delays, 1)
                 del self._box_jenkins
 
@@ -202,7 +204,8 @@ class Survey:
             poles = [list(_poles(fit, stride)) for fit in fits]
         direct = not (delays.all() and self.delays.all())
         average = ModalAverage.sample(record, stride, (delays - 1) * stride + 1, poles, direct)
-        favour = min(len(average.draws[0]) / 65, 1) / self.delays.size**0.5
+        favour = min(len(average.draws[0]) / 65, _SUITED if self.feedback else 1)
+        favour /= self.delays.size**0.5
         return Member(_modal_model(average), lambda r: _modal_model(average.refitted(r)), favour)
 
 
