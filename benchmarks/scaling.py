@@ -271,6 +271,6 @@ if __name__ == "__main__":
             rows = ([name, *row(case, n, arguments.seconds, seed)] for name, case in chosen)
             print_table([f"{n} × {n}", *header], rows)
             print()
-            names = (name for name in OTHERS if name.startswith(wanted))
-            print_table([f"{n} × {n}", "ms"], ([k, without_record(k, n, seed)] for k in names))
-            print()
+        if names := [name for name in OTHERS if name.startswith(wanted)]:
+            rows = ([k, *(without_record(k, n, seed) for n in arguments.channels)] for k in names)
+            print_table(["Method", *(f"{n} × {n}, ms" for n in arguments.channels)], rows)
