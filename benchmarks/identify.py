@@ -4,6 +4,7 @@ python benchmarks/identify.py records | banks | loops | plants | speed [--runs N
 """
 
 import argparse
+import time
 import warnings
 from contextlib import suppress
 
@@ -121,21 +122,23 @@ def speed(options):
 
     from regsysid.studies.systems import random_system
 
-    def row(samples):
-        rng = np.random.default_rng(options.seed)
-        times = []
-        for order in (2, 8, 30):
-            u = rng.normal(size=samples)
-            y = random_system(rng, order).run(u) + 0.3 * rng.normal(size=samples)
-            times.append(timed(lambda u=u, y=y: rs.identify(rs.Data(u, y)), 1.0, 3)[1])
-        if samples > 10_000:
-            return f"{samples:,}", *(f"{time:.2f}" for time in times), ""
-        peer = timed(lambda: impulseest(u, y, n=100, RegularizationKernel="TC"), 1.0, 3)[1]
-        return f"{samples:,}", *(f"{time:.2f}" for time in (*times, peer))
+    def times(samples, run):
+        rng = np.random.default_rng([options.seed, run])
+        u = rng.normal(size=samples)
+        y = random_system(rng, (2, 8, 30)[run % 3]).run(u) + 0.3 * rng.normal(size=samples)
+        calls = [lambda: rs.identify(rs.Data(u, y))]
+        calls += [lambda: impulseest(u, y, n=100, RegularizationKernel="TC")] * (samples <= 10_000)
+        return [timed(call, repeats=1, clock=time.process_time)[1] for call in calls]
 
-    rs.identify(rs.example())
-    header = ["Samples", "Order 2, s", "Order 8, s", "Order 30, s", "impulseest, s"]
-    print_table(header, map(row, (1000, 10_000, 100_000, 1_000_000)))
+    def row(samples, runs):
+        seconds = np.transpose([times(samples, run) for run in range(runs)])
+        spans = [f"{each.mean():.2f} ({each.min():.2f} to {each.max():.2f})" for each in seconds]
+        return f"{samples:,}", runs, *spans, *[""] * (2 - len(spans))
+
+    for run in range(3):
+        times(1000, run)
+    sizes = map(row, (1000, 10_000, 100_000, 1_000_000), (15, 3, 3, 3))
+    print_table(["Samples", "Records", "identify, s", "impulseest, s"], sizes)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from regsysid.search.polynomial.pilot import Pilot
 from regsysid.search.polynomial.race import fit_polynomial, likely_rests
 
 STRUCTURES: dict[str, tuple[tuple[str, ...], tuple[str, ...], list[dict[str, int]]]] = {
-    "BJ": (("nb", "nf"), ("nc", "nd"), [{"nb": -1, "nf": -1}, {"nc": -1}]),
+    "BJ": (("nb", "nf"), ("nc", "nd"), [{"nb": -1, "nf": -1}, {"nk": 1, "nf": -1}, {"nc": -1}]),
     "ARMAX": (("na", "nb", "nc"), ("nc",), [{"na": -1}]),
     "OE": (("nb", "nf"), (), []),
 }
