@@ -18,6 +18,7 @@ nav:
       - files.md
       - using.md
       - report.md
+      - uncertainty.md
       - matlab.md
   - Examples: [examples/*.md]
   - Methods: [methods/*.md]
