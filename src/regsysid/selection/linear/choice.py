@@ -90,8 +90,9 @@ def choose(survey: Survey) -> Choice:
         return winner(slow, integrated, "integrating")
     for i, favour in enumerate(_favour([members[k] for k in stable]).T):
         weights[stable, i] = shares(errors[..., i], favour)
-    if survey.stride == 1 and folds(record) and not one_step:
-        _hedge(members, sizes, weights)
+    if members[-1].name.startswith("FIR") and folds(record) and sizes[-1] < 1.1 * sizes[-2]:
+        moved = survey.hedge * weights[-2]  # The modal average comes just before it.
+        weights[-2:] += [-moved, moved]
     mixed = np.einsum("ki,kti->ti", weights[stable], errors)
     silent = not one_step and unmoved(mixed, int(survey.delays.max()), record)
     return Choice(members, "stable", one_step, sizes, weights, silent)
@@ -139,23 +140,6 @@ def _favour(members: list[Member]) -> Array:
     modal = np.array([[member.name == MODAL] for member in members])
     usual = np.maximum(np.median(vagueness, axis=0), (vagueness * modal).max(axis=0) / 2)
     return favour - 2.0 * (vagueness > 4 * usual)
-
-
-def _hedge(members: list[Member], errors: Array, weights: Array) -> None:
-    """Where the data say little, the prior decides. So share the modal one's weight with TC's."""
-    places = {member.name: k for k, member in enumerate(members)}
-    if {MODAL, "ARX (TC)"} <= places.keys():
-        modal, tc = places[MODAL], places["ARX (TC)"]
-        model = members[modal].model
-        response = model.impulse(int(model.plant.lags.max()) + 100)
-        variance, energy = (
-            np.sum(np.reshape(x, (-1, *model.system.shape)) ** 2, axis=(0, 2))
-            for x in (response.std, response.value)
-        )
-        share = np.minimum(3 * variance / (energy + 1e-300), 0.4)
-        moved = weights[modal] * share * (share > 0.1) * (errors[tc] < 1.1 * errors[modal])
-        weights[modal] -= moved
-        weights[tc] += moved
 
 
 def _members(survey: Survey) -> list[Member]:

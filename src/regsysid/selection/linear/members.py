@@ -45,7 +45,7 @@ _SUITED = 0.7
 Poles of its own let an input explain a drift, and a refit that starts from them keeps them.
 """
 _COEFFICIENTS = 120
-"""In each equation of a regularized model with several channels."""
+"""In a FIR model, and in each equation of a regularized ARX model with several channels."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ class Survey:
         self.feedback = has_feedback(self.record)
         self.delays = find_delays(self.record)
         with suppress(EstimationError):
+            if not self.feedback and _is_doubtful(self.delays, self.record):
+                self.delays = np.ones_like(self.delays)
             # Among many channels, some direct term always looks so by chance.
             single = self.delays.size == 1 and not self.feedback
             if single and hides_feedback(self._box_jenkins[0]):
@@ -100,7 +102,8 @@ class Survey:
             lambda: self._regression(None),
             lambda: self._regression("TC"),
             self._state_space,
-            self._modal,
+            lambda: self._modal,
+            self._finite,
         ]
         for make in track(kinds, "Fitting models"):
             with suppress(EstimationError):
@@ -150,11 +153,24 @@ class Survey:
         suits = {"BJ": self.feedback and not self._several, "ARMAX": self._several}
         return Member(fit(self.record), fit, _SUITED * suits.get(structure, False))
 
-    def _regression(self, prior: str | None) -> Member:
+    @cached_property
+    def hedge(self) -> float:
+        """Where the data say little, the prior decides: the modal average's share for another's."""
+        if self.feedback or self.stride > 1 or self.delays.size > 1 or not self._modal:
+            return 0.0
+        response = self._modal.model.impulse(int(self.delays.max()) + 100)
+        share = 3.5 * np.sum(response.std**2) / (np.sum(response.value**2) + 1e-300)
+        return float(min(share, 0.55) * (share > 0.1))
+
+    def _finite(self) -> Member | None:
+        return self._regression("TC", finite=True) if self.hedge else None
+
+    def _regression(self, prior: str | None, finite: bool = False) -> Member:
         record, lags = self.record, None
         if prior and (signals := record.u.shape[1] + record.y.shape[1]) > 2:
             lags = max(min(_COEFFICIENTS // signals, int(np.diff(record.bounds).max()) // 4), 2)
-        found = choose(Fitter(record, prior), lags, lags, self.delays).fit
+        orders = (0, min(len(record), _COEFFICIENTS)) if finite else (lags, lags)
+        found = choose(Fitter(record, prior), *orders, self.delays).fit
         shape = found.structure
 
         def model(record: Record, fit: ArxFit) -> LinearModel:
@@ -191,6 +207,7 @@ class Survey:
 
         return Member(fit(record), fit, _SUITED * self._several)
 
+    @cached_property
     def _modal(self) -> Member | None:
         stride, record = self.stride, self.record
         if self.is_part or not steps_for(record, stride):
@@ -207,6 +224,15 @@ class Survey:
         favour = min(len(average.draws[0]) / 65, _SUITED if self.feedback else 1)
         favour /= self.delays.size**0.5
         return Member(_modal_model(average), lambda r: _modal_model(average.refitted(r)), favour)
+
+
+def _is_doubtful(delays: Ints, record: Record) -> bool:
+    """Whether one channel's short delay may be only a slow rise: too long a one costs far more."""
+    if delays.size > 1 or not 1 < delays[0, 0] <= 15:
+        return False
+    reach = min(len(record), _COEFFICIENTS) + delays
+    found, usual = (fit_arx(record, 0, reach - nk, nk, "TC").evidence for nk in (delays, 1))
+    return usual < found + 8
 
 
 def _modal_model(average: ModalAverage) -> LinearModel:
