@@ -11,7 +11,7 @@ from regsysid.dynamics.statespace import StateSpace
 def static_gain(system: Form) -> Array:
     """G(1), (outputs, inputs); infinite in the channels that integrate."""
     inputs, plant = system.shape[1], system.plant()
-    if np.abs(plant.poles - 1).min(initial=1) > 1e-7:
+    if plant.creep > 1e-7:
         with np.errstate(divide="ignore", invalid="ignore"):  # H may have a pole there.
             form = plant if isinstance(system, StateSpace) else system
             return form.frequency(np.ones(1, complex))[0, :, :inputs].real

@@ -69,6 +69,11 @@ class StateSpace(Form):
         """The magnitude of the slowest pole."""
         return float(np.abs(self.poles).max(initial=0))
 
+    @property
+    def creep(self) -> float:
+        """The distance from 1 of the pole nearest to it, up to 1: how slowly a step settles."""
+        return float(np.abs(1 - self.poles).min(initial=1))
+
     def memory(self, most: int) -> int:
         """How many samples an impulse response lasts, up to ``most``."""
         decay = -25 / math.log(max(self.radius, 1e-9)) if self.radius < EDGE else most

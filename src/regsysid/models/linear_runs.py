@@ -83,8 +83,7 @@ def _rest(model: "LinearModel", u: Array) -> tuple[Array, Array]:
 
 def _settles(model: "LinearModel") -> bool:
     """A pole that is ten times slower than the fitted record is long counts as an integrator."""
-    slowest = np.abs(1 - model.plant.poles).min(initial=1)
-    return model.stable and slowest > max(0.1 / (model.report.samples or math.inf), 1e-7)
+    return model.stable and model.plant.creep > max(0.1 / (model.report.samples or math.inf), 1e-7)
 
 
 def _recent(system: StateSpace, errors: Array, steps: int) -> Array:

@@ -104,8 +104,7 @@ def _rms(errors: Array) -> Array:
 
 def _settles(model: LinearModel, record: Record) -> bool:
     """A resonance may ring for longer than the record, but a step response must not creep so."""
-    slowest = abs(1 - model.poles).min(initial=1)
-    return model.plant.radius < 1 - 0.01 / len(record) and slowest > 0.3 / len(record)
+    return model.plant.radius < 1 - 0.01 / len(record) and model.plant.creep > 0.3 / len(record)
 
 
 def _may_integrate(model: LinearModel, record: Record) -> bool:

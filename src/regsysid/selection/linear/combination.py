@@ -54,8 +54,7 @@ def simplest(
         nonlinear: Whether that is distortion, which doesn't average out as the estimates assume.
     """
     bands, (outputs, inputs) = Bands(system, tuple(sources)), system.shape
-    z, weights = _weights(bands, record, _MISSED * missed[:, None], nonlinear)
-    target = system.frequency(z)[..., :inputs]
+    z, target, weights = _weights(bands, record, _MISSED * missed[:, None], nonlinear)
     guesses = {
         tuple(np.maximum(each, system.lags)) for each in (*delays, system.lags + 1, system.lags)
     }
@@ -84,8 +83,10 @@ def simplest(
     return found
 
 
-def _weights(bands: Bands, record: Record, doubt: Array, nonlinear: bool) -> tuple[Complex, Array]:
-    """Points just outside the unit circle, and the weight of each channel's squared error there."""
+def _weights(
+    bands: Bands, record: Record, doubt: Array, nonlinear: bool
+) -> tuple[Complex, Complex, Array]:
+    """Points just outside the unit circle, G there, and the weights of its squared errors."""
     count, (_, inputs) = len(record), bands.system.shape
     poles = bands.system.realize().poles
     sharp = poles[(poles.imag > 0) & (abs(poles) > 0.97)]
@@ -110,7 +111,7 @@ def _weights(bands: Bands, record: Record, doubt: Array, nonlinear: bool) -> tup
     most = _VAGUE * np.sum(ways * (abs(value) ** 2 + floor), axis=(1, 3), keepdims=True)
     most[1], most[-1] = doubt, np.inf
     totals = np.minimum(totals, most + _ROUNDING)
-    return z, np.mean(ways / totals, axis=0)
+    return z, value, np.mean(ways / totals, axis=0)
 
 
 def _advanced(system: StateSpace, firsts: Ints) -> StateSpace:

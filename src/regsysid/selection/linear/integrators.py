@@ -73,7 +73,7 @@ def _conditions(spread: Spread, samples: int) -> Iterator[Array]:
 
 def snapped(plant: StateSpace) -> StateSpace:
     """The plant with its poles that are all but 1 at exactly 1."""
-    if abs(plant.poles - 1).min(initial=1) > 1e-6:
+    if plant.creep > 1e-6:
         return plant
     triangle, basis = schur(plant.A)
     near = np.flatnonzero(abs(triangle.diagonal() - 1) <= 1e-6)

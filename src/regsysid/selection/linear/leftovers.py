@@ -39,13 +39,12 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     otherwise for the input's mean over the first time constant.
     """
     plant, errors = system.plant(), np.empty(record.y.shape)
-    slowest = abs(1 - plant.poles).min(initial=1)
     predict = predict and diverges(plant, record)
-    gain = static_gain(plant) if plant.radius < 1 and slowest > 0.1 / len(record) else None
+    gain = static_gain(plant) if plant.radius < 1 and plant.creep > 0.1 / len(record) else None
     for rows in record.experiments:
         u, y = record.u[rows], record.y[rows]
         if gain is not None:
-            early = u[: int(1 / slowest)].mean(axis=0)
+            early = u[: int(1 / plant.creep)].mean(axis=0)
             before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
             u, y = u - before, y - gain @ before
         errors[rows] = y - (system.run(u, y) if predict else plant.run(u))[0]
@@ -86,7 +85,7 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
     """The operating point that suits the free run best. Its inputs hold an integrator still."""
     errors, inputs = misses(plant, record), record.u.shape[1]
     balance, integrators = np.zeros(inputs), Balanced(plant).kept
-    if abs(integrators.poles - 1).min(initial=1) < 1e-3:
+    if integrators.creep < 1e-3:
         units = (replace(record, u=0 * record.u + unit, y=0 * errors) for unit in np.eye(inputs))
         ramps = centred(np.stack([misses(integrators, unit) for unit in units], axis=2), record)
         balance[:] = np.linalg.lstsq(ramps.reshape(-1, inputs), errors.ravel(), rcond=1e-6)[0]
@@ -98,7 +97,7 @@ def leftovers(plant: StateSpace, record: Record) -> Leftovers:
     errors = np.where(bold.var(axis=0) < 0.1 * errors.var(axis=0), bold, errors)
     # What the start leaves of slow modes is still there, so early samples count for less.
     ages = np.arange(len(record)) - np.repeat(record.bounds[:-1], np.diff(record.bounds)) + 1
-    settled = (1 - (1 - max(abs(1 - plant.poles).min(initial=1), 1 / len(record))) ** ages) ** 2
+    settled = (1 - (1 - max(plant.creep, 1 / len(record))) ** ages) ** 2
     offset = np.average(errors, axis=0, weights=record.weight * settled[:, None])
     return Leftovers(offset, balance, centred(errors, record))
 
