@@ -46,3 +46,14 @@ class Quality(NamedTuple):
             "bic": misfit + p * math.log(n),
             "fpe": variance * scale * (n + p) / (n - p) if n > p else math.inf,
         }
+
+
+def shows_effect(gain: float, parameters: float, samples: float) -> bool:
+    """Whether the inputs explain more than a search among models finds in pure noise.
+
+    Args:
+        gain: What they take off the sum of squared errors, in noise variances: N·ln(V₀/V).
+        parameters: How many describe their effect. Each gains about 2 by chance, as in AIC.
+        samples: N. The search over poles and delays gains up to 3·ln N more.
+    """
+    return bool(gain > 2 * parameters + 3 * math.log(samples))
