@@ -4,19 +4,20 @@ Signals are a sequence of 1-D arrays of one length, such as ``[*y.T, *u.T]``.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit, uint64
 
 from regsysid._types import Array, Ints
 
 Series = Sequence[Array] | Array
 
-_PIECE = 2**16
-"""Rows that are summed at a time, so that they stay in the cache."""
-_FOLDS = 8, 32
-"""Rows that one row of a matrix product covers in ``_correlate``, for few lags and for more."""
+_PIECE = 2**15
+"""Rows that are copied and summed at a time."""
+_TILE = 1024
+"""Rows of which a few signals stay in the processor's nearest cache."""
 
 
 class Lags(NamedTuple):
@@ -58,7 +59,9 @@ def regressors(signals: Series, lags: Sequence[Lags], rows: Ints | slice) -> Arr
     """The matrix Φ, (rows, regressors), at samples from ``depth(lags)`` on."""
     parts = []
     for signal, first, size in lags:
-        view = _windows(np.ascontiguousarray(signals[signal]), size, 1)[:, ::-1]
+        x = np.ascontiguousarray(signals[signal])
+        shape = max(len(x) - size + 1, 0), size
+        view = np.ndarray(shape, x.dtype, x, 0, 2 * (x.itemsize,))[:, ::-1]
         reach = first + size - 1
         if isinstance(rows, slice):
             parts.append(view[rows.start - reach : rows.stop - reach])
@@ -70,18 +73,11 @@ def regressors(signals: Series, lags: Sequence[Lags], rows: Ints | slice) -> Arr
 
 def lag_sums(signals: Series, lags: Sequence[Lags], start: int, stop: int) -> Array:
     """[Φ 1]ᵀ[Φ 1] over the samples from start to stop, in time proportional to Φ's size."""
-    width = sum(block.size for block in lags) + 1
-    sums, skip = np.zeros((width, width)), depth(lags)
+    width, skip = sum([block.size for block in lags]), depth(lags)
+    sums, table = np.zeros((width + 1, width + 1)), np.array([*chain(*lags)], np.int64)
     for first in range(start, stop, _PIECE):
-        rows = min(_PIECE, stop - first)
-        piece = [np.ascontiguousarray(x[first - skip : first + rows]) for x in signals]
-        # Measured: the displacement method costs about this much whatever the length.
-        if rows * width * (width + 60) < 1e6 * len(lags) ** 2 + 300 * width**2:
-            matrix = with_ones(regressors(piece, lags, slice(skip, skip + rows)))
-            sums += matrix.T @ matrix
-        else:
-            series = [piece[s][skip - lag - size + 1 : skip + rows - lag] for s, lag, size in lags]
-            sums += _sums_by_displacement(series, rows)
+        piece = np.array([x[first - skip : min(first + _PIECE, stop)] for x in signals], float)
+        _add_sums(sums, piece, table.reshape(-1, 3), skip)
     return sums
 
 
@@ -106,55 +102,61 @@ def diagonal_cumsum(matrix: Array) -> Array:
     return padded[:, rows:]
 
 
-def _sums_by_displacement(series: Sequence[Array], rows: int) -> Array:
-    """The sums of products, from each block's samples: its rows and the size − 1 before them.
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+def _add_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
+    """Add the sums over a piece, (signals, skip + rows), to those of earlier ones.
 
     Moving one step down a diagonal of a block of ΦᵀΦ takes in one early product and drops one
-    late one. So only its first row and column need a pass over the data.
+    late one. So only each block's leading column needs a pass over the data.
     """
-    sizes = [len(x) - rows + 1 for x in series]
-    places, width = spans(sizes), sum(sizes)
-    leading = _correlate([x[-rows:] for x in series], series, sizes)
-    early, late = np.zeros((2, width))
-    for x, place in zip(series, places, strict=True):
-        early[place][1:], late[place][1:] = x[:-rows][::-1], x[rows:][::-1]
-    steps = early[:, None] * early - late[:, None] * late
-    firsts = [place.start for place in places]
-    steps[firsts], steps[:, firsts] = leading, leading.T
-    sums = np.empty((width + 1, width + 1))
-    for k, a in enumerate(places):
-        for b in places[k:]:
-            sums[a, b] = diagonal_cumsum(steps[a, b])
-            sums[b, a] = sums[a, b].T
-        sums[-1, a] = sums[a, -1] = series[k][-rows:].sum() + (early[a] - late[a]).cumsum()
-    sums[-1, -1] = rows
-    return sums
+    x, rows, width = piece.reshape(-1), piece.shape[1] - skip, len(sums) - 1
+    origins, leads = np.empty(width + 3, np.int64), np.empty(len(lags) + 1, np.int64)
+    j = 0
+    for block in range(len(lags)):
+        leads[block] = leads[block + 1] = j
+        for lag in range(lags[block, 1], lags[block, 1] + lags[block, 2]):
+            origins[j : j + 4] = lags[block, 0] * piece.shape[1] + skip - lag
+            j += 1
 
+    # Two leads meet four columns at a time, so that a sample is loaded once for several products.
+    leading = np.zeros((len(lags) + 1, width + 3))
+    for start in range(0, rows, _TILE):
+        for block in range(0, len(lags), 2):
+            p, q = uint64(origins[leads[block]]), uint64(origins[leads[block + 1]])
+            for j in range(0, width, 4):
+                a, b = uint64(origins[j]), uint64(origins[j + 1])
+                c, d = uint64(origins[j + 2]), uint64(origins[j + 3])
+                pa = pb = pc = pd = qa = qb = qc = qd = 0.0
+                for t in range(uint64(start), uint64(min(start + _TILE, rows))):
+                    xp, xq, xa, xb = x[p + t], x[q + t], x[a + t], x[b + t]
+                    xc, xd = x[c + t], x[d + t]
+                    pa, pb, pc, pd = pa + xp * xa, pb + xp * xb, pc + xp * xc, pd + xp * xd
+                    qa, qb, qc, qd = qa + xq * xa, qb + xq * xb, qc + xq * xc, qd + xq * xd
+                for k, (one, other) in enumerate(((pa, qa), (pb, qb), (pc, qc), (pd, qd))):
+                    leading[block, j + k] += one
+                    leading[block + 1, j + k] += other
 
-def _correlate(leads: Sequence[Array], series: Sequence[Array], sizes: Sequence[int]) -> Array:
-    """Σₜ lead(t)·x(t − k) for every lead and every lag k of every series, (leads, regressors).
-
-    Time is folded into short rows, so that the work is a matrix product.
-    """
-    rows, fold = len(leads[0]), _FOLDS[max(sizes) > 16]
-    folds = -(-rows // fold)
-    folded = np.zeros((len(leads), folds * fold))
-    for row, lead in zip(folded, leads, strict=True):
-        row[:rows] = lead
-    columns = folded.reshape(len(leads), folds, fold).transpose(0, 2, 1)
-    parts = []
-    for x, size in zip(series, sizes, strict=True):
-        padded = np.concatenate([x, np.zeros(folds * fold - rows)])
-        products = columns @ np.ascontiguousarray(_windows(padded, fold + size - 1, fold))
-        by_lead, by_row, item = products.strides
-        skewed = np.ndarray(
-            (len(leads), fold, size), float, products, 0, (by_lead, by_row + item, item)
-        )
-        parts.append(skewed.sum(axis=1)[:, ::-1])
-    return np.concatenate(parts, axis=1)
-
-
-def _windows(x: Array, size: int, step: int) -> Array:
-    """A view of a contiguous signal whose row k is x[k·step : k·step + size]."""
-    shape = (max((len(x) - size) // step + 1, 0), size)
-    return np.ndarray(shape, x.dtype, x, 0, (step * x.itemsize, x.itemsize))
+    steps = np.zeros((4, width))
+    early, late, above, row = steps[0], steps[1], steps[2], steps[3]
+    for j in range(width):
+        early[j], late[j] = x[origins[j]], x[min(origins[j] + rows, len(x) - 1)]
+    for block in range(len(lags)):
+        total = 0.0
+        for t in range(uint64(rows)):
+            total += x[uint64(origins[leads[block]]) + t]
+        for i in range(leads[block], leads[block] + lags[block, 2]):
+            if i == leads[block]:
+                for j in range(width):
+                    row[j] = leading[block, j]
+            else:
+                total += early[i] - late[i]
+                gained, lost = early[i], late[i]
+                for j in range(width - 1):
+                    row[j + 1] = above[j] + (gained * early[j + 1] - lost * late[j + 1])
+                for other in range(len(lags)):
+                    row[leads[other]] = leading[other, i]
+            for j in range(width):
+                sums[i, j] += row[j]
+            sums[i, width] = sums[width, i] = sums[width, i] + total
+            above, row = row, above
+    sums[width, width] += rows
