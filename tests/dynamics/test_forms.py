@@ -22,7 +22,7 @@ def test_the_compiled_run_recovers_the_innovations(kind, outputs, inputs, seed):
     u, e = rng.normal(size=(30, inputs)), rng.normal(size=(30, outputs))
     e[rng.random(e.shape) < 0.2] = 0
     y = plain_run(system, u, e)
-    predicted, _ = system.realize().run(u, np.where(e == 0, np.nan, y))
+    predicted = system.realize().run(u, np.where(e == 0, np.nan, y))[0]
     assert_allclose(y - predicted, e, atol=1e-9)
     assert_allclose(system.plant().run(u)[0], plain_run(system, u, 0 * e), atol=1e-9)
 
@@ -46,7 +46,8 @@ def test_tangents_are_derivatives(kind, shape):
     system = random_system(kind, *shape, seed=1)
     entries, directions = free_entries(system), np.zeros((2, len(system.vector)))
     directions[:, entries] = np.random.default_rng(0).normal(size=(2, len(entries)))
-    for direction, tangent in zip(directions, system.tangents(Z, directions), strict=True):
+    tangents = np.moveaxis(system.tangents(Z, directions, slice(None)), -1, 0)
+    for direction, tangent in zip(directions, tangents, strict=True):
         up, down = (system.with_vector(system.vector + h * direction) for h in (1e-6, -1e-6))
         assert_allclose(tangent, (up.frequency(Z) - down.frequency(Z)) / 2e-6, atol=1e-5)
 

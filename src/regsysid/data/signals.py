@@ -46,8 +46,7 @@ def as_signal(x: Any, what: str, channels: int | None = None) -> Array:
         channels: How many channels it must have.
     """
     signal = np.ascontiguousarray(as_columns(_as_floats(x, what), what, channels))
-    infinite = np.isinf(signal)
-    if infinite.any():
+    if np.count_nonzero(infinite := np.isinf(signal)):  # On short signals, any() is slower.
         raise DataError(
             f"{what} is infinite at sample {np.argwhere(infinite)[0, 0]}. "
             "Put NaN there if the sample is missing."
@@ -81,7 +80,7 @@ def as_columns(x: Any, what: str, channels: int | None = None) -> Any:
 
 
 def _as_floats(x: Any, what: str) -> Array:
-    if np.ma.isMaskedArray(x):
+    if type(x) is not np.ndarray and np.ma.isMaskedArray(x):
         return np.where(np.ma.getmaskarray(x), np.nan, _as_floats(x.filled(0), what))
     try:
         values = np.asarray(x)
@@ -123,8 +122,7 @@ def interpolate_missing(x: Array) -> Array:
 
     A channel with no sample at all stays NaN. Without any NaN, ``x`` itself comes back.
     """
-    missing = np.isnan(x)
-    if not missing.any():
+    if not np.count_nonzero(missing := np.isnan(x)):
         return x
     filled = x.copy()
     for channel, holes in zip(filled.T, missing.T, strict=True):

@@ -29,6 +29,10 @@ class Form(ABC):
         """The same shapes with other coefficients."""
         return replace(self, **self.unpack(vector))
 
+    def units(self, u_scale: Array, y_scale: Array) -> Array:
+        """What ``rescaled`` multiplies each entry of ``vector`` by."""
+        return self.with_vector(np.ones(len(self.vector))).rescaled(u_scale, y_scale).vector
+
     def unpack(self, vectors: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """The parts of (..., size) vectors. Those of ``arange(size)`` give each one's place."""
         parts, start = {}, 0
@@ -49,8 +53,11 @@ class Form(ABC):
         """[G H] at each z: (points, outputs, inputs + outputs)."""
 
     @abstractmethod
-    def tangents(self, z: Complex, directions: Array) -> Complex:
-        """The derivative of ``frequency`` along each of (directions, size): directions first."""
+    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
+        """The derivative of those columns of ``frequency`` along each of (directions, size).
+
+        The directions are the last axis.
+        """
 
     @abstractmethod
     def realize(self) -> "StateSpace":

@@ -11,8 +11,14 @@ from regsysid.dynamics.statespace import StateSpace
 _MOST_ROWS = 20_000
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def estimate_start(
-    system: StateSpace, u: Array, y: Array, u_scale: Array, noise_std: Array
+    system: StateSpace,
+    u: Array,
+    y: Array,
+    rest: tuple[Array, Array],
+    u_scale: Array,
+    noise_std: Array,
 ) -> tuple[Array, Array]:
     """The ``x0`` and ``before`` of ``StateSpace.run`` that explain the prediction errors best.
 
@@ -22,15 +28,16 @@ def estimate_start(
     Args:
         system: The predictor's system; with K = 0, the errors are those of a free run.
         u: The inputs, (samples, inputs).
-        y: The outputs, with NaN for missing ones.
+        y: The outputs, with NaN for missing ones. They may end before the inputs.
+        rest: As for ``StateSpace.run``.
         u_scale: The typical size of each input.
         noise_std: The least size of each output's errors.
     """
     rows, radius = system.predictor.memory(_MOST_ROWS), system.predictor.radius
     if radius > 1:
         rows = min(rows, system.order + int(25 / math.log(radius)) + 1)
-    rows += int(np.isfinite(y).any(axis=1).argmax())
-    u, y = u[:rows], y[:rows]
+    rows += int(np.isfinite(y).argmax()) // y.shape[1]
+    u, y = u[: min(rows, len(y))] - rest[0], y[:rows] - rest[1]
     silence, nothing, seen = np.zeros_like(u), 0 * y, np.isfinite(y)
 
     states = gramian_root(system.A, np.hstack([system.B * u_scale, system.K * noise_std]), 14)

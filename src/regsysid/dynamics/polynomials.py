@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array, Complex, Ints
 from regsysid.dynamics.form import Form
@@ -54,15 +55,26 @@ class Polynomials(Form):
 
     def frequency(self, z: Complex) -> Complex:
         a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
-        return _product(_inverse(a), _beside(b / f, c / d))
+        whole = np.concatenate([b / f, (c / d)[..., None] * np.eye(len(self.c))], axis=2)
+        return whole / a if len(self.a) == 1 else np.asarray(np.linalg.solve(a, whole), complex)
 
-    def tangents(self, z: Complex, directions: Array) -> Complex:
+    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
+        outputs, inputs = self.shape
         a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
-        da, db, dc, dd, df = _at(z, self.unpack(directions).values(), directions.ndim - 1)
-        change = _beside((db - b / f * df) / f, (dc - c / d * dd) / d)
+        moves = (np.moveaxis(part, 0, -2) for part in self.unpack(directions).values())
+        da, db, dc, dd, df = _at(z, [part if part.any() else part[..., :1, :1] for part in moves])
+        change = np.zeros((len(z), outputs, inputs + outputs, len(directions)), complex)
+        for place, above, below, rise, fall in [
+            (change[:, :, :inputs], b, f, db, df),
+            (np.einsum("wiid->wid", change[:, :, inputs:]), c, d, dc, dd),
+        ]:
+            np.subtract(rise, (above / below)[..., None] * fall, out=place)
+            place *= 1 / below[..., None]
+        change = change[:, :, columns]
         if self.a.shape[-1] == 1:
             return change
-        return _product(_inverse(a), change - _product(da, self.frequency(z)))
+        change = change - self.frequency(z)[:, None, :, columns].swapaxes(2, 3) @ da
+        return (np.linalg.inv(a) @ change.reshape(len(z), outputs, -1)).reshape(change.shape)
 
     def realize(self) -> StateSpace:
         outputs, inputs = self.shape
@@ -141,9 +153,9 @@ def _observer_form(a: Array, b: Array, c: Array, lags: Ints) -> StateSpace:
     degree = max(np.flatnonzero(p.any(axis=(0, 1))).max(initial=0) for p in (a, b, c))
 
     def stacked(p: Array) -> Array:
-        blocks = np.zeros((degree, *p.shape[:2]))
-        blocks[: p.shape[2] - 1] = p[:, :, 1 : degree + 1].transpose(2, 0, 1)
-        return blocks.reshape(degree * outputs, p.shape[1])
+        stack = np.zeros((degree, *p.shape[:2]))
+        stack[: p.shape[2] - 1] = p[:, :, 1 : degree + 1].transpose(2, 0, 1)
+        return stack.reshape(degree * outputs, p.shape[1])
 
     feedback, D = stacked(a), b[:, :, 0]
     C = np.eye(outputs, degree * outputs)
@@ -151,30 +163,14 @@ def _observer_form(a: Array, b: Array, c: Array, lags: Ints) -> StateSpace:
     return StateSpace(A, stacked(b) - feedback @ D, C, D, stacked(c) - feedback, lags)
 
 
-def _at(z: Complex, parts: Collection[Array], batch: int = 0) -> list[Complex]:
-    """Polynomials in 1/z along their last axis, as (*batch axes, points, *channels)."""
+def _at(z: Complex, parts: Collection[Array]) -> list[Complex]:
+    """Polynomials in 1/z along their last axis, as (points, *other axes)."""
     longest = max(part.shape[-1] for part in parts)
-    block, values = max(2**21 // longest, 1), []
-    flats = [np.empty((part.size // part.shape[-1], len(z)), complex) for part in parts]
-    for start in range(0, len(z), block):
-        points = slice(start, start + block)
-        powers = np.vander(1 / z[points], longest, increasing=True).T.copy().view(float)
-        for part, flat in zip(parts, flats, strict=True):
-            lags = part.shape[-1]
-            flat[:, points] = (part.reshape(-1, lags) @ powers[:lags]).view(complex)
-    for part, flat in zip(parts, flats, strict=True):
-        axes = *range(batch), -1, *range(batch, part.ndim - 1)
-        values.append(flat.reshape(*part.shape[:-1], len(z)).transpose(axes))
-    return values
-
-
-def _beside(plant: Complex, noise: Complex) -> Complex:
-    return np.concatenate([plant, noise[..., None] * np.eye(noise.shape[-1])], axis=-1)
-
-
-def _inverse(matrices: Complex) -> Complex:
-    return 1 / matrices if matrices.shape[-1] == 1 else np.asarray(np.linalg.inv(matrices), complex)
-
-
-def _product(left: Complex, right: Complex) -> Complex:
-    return left * right if left.shape[-1] == 1 else left @ right
+    flats = [part.reshape(-1, part.shape[-1]).T for part in parts]
+    values = [np.empty((len(z), flat.shape[1]), complex) for flat in flats]
+    for points in blocks(len(z), longest, least=64):
+        powers = np.vander(1 / z[points], longest, increasing=True)
+        halves = np.array([powers.real, powers.imag])
+        for flat, value in zip(flats, values, strict=True):
+            value.real[points], value.imag[points] = halves[..., : len(flat)] @ flat
+    return [v.reshape(len(z), *part.shape[:-1]) for v, part in zip(values, parts, strict=True)]

@@ -1,13 +1,41 @@
-"""The compiled loops that run every linear model forward."""
+"""The compiled loops that run every linear model forward, by single steps or by blocks.
+
+Both take a plan of the system, and then:
+
+- ``u``: the inputs, (samples, inputs);
+- ``y``: the measured outputs, which may end early;
+- ``u_rest``, ``y_rest``: the point of rest that the signals deviate from;
+- ``x0``: the first state;
+- ``before``: the inputs' deviations before the first sample. The first row has lasted for ever.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import float64, int64, njit, types
 
 from regsysid._types import Array, Ints
 
+_TILE = 2**11
+"""Numbers in a batch of blocks, which then stays in the nearest cache."""
+_TINY = 1e-290
+"""A response that has died away is cut off here. It would go on in slow, subnormal numbers."""
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
-def run_innovations(
+# Arrays that may be written pass as read-only ones, so one compilation serves both.
+_INTS, _VECTOR, _MATRIX, _STACK = (
+    types.Array(kind, axes, "C", readonly=True)
+    for kind, axes in [(int64, 1), (float64, 1), (float64, 2), (float64, 3)]
+)
+
+
+def _compiled(*plan: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    signature = *plan, _INTS, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _MATRIX
+    return njit(signature, cache=True, nogil=True, fastmath={"contract", "reassoc"})
+
+
+@_compiled(_INTS, _INTS, _MATRIX, _MATRIX)
+def run_steps(
     source: Ints,
     active: Ints,
     update: Array,
@@ -15,38 +43,33 @@ def run_innovations(
     lags: Ints,
     u: Array,
     y: Array,
+    u_rest: Array,
+    y_rest: Array,
     x0: Array,
-) -> tuple[Array, Array]:
-    """Predictions and the last state of x⁺ = Ax + Bu + Ke, ŷ = Cx + Du, with e = y − ŷ.
-
-    Most states of a realized polynomial model only shift along, so they are copied and never
-    multiplied. With v = (x[active], u, e), a step is x⁺ = x[source] + updateᵀv and ŷ = readout·v.
-
-    Args:
-        source: The state that each one copies; the number of states stands for none.
-        u: The inputs, with ``lags.max()`` earlier rows on top.
-        y: The measured outputs. Where they are NaN, or have ended, e = 0.
-    """
+    before: Array,
+) -> Array:
+    """ŷ of x⁺ = Ax + Bu + Ke, ŷ = Cx + Du, with e = y − ŷ, or 0 where y is NaN or has ended."""
     states, outputs, inputs, busy = len(x0), len(readout), len(lags), len(active)
-    known, lead = busy + inputs, 0
-    for j in range(inputs):
-        lead = max(lead, lags[j])
-    predicted = np.empty((len(u) - lead, outputs))
+    known, predicted = busy + inputs, np.empty((len(u), outputs))
     x, following, v = np.zeros(states + 1), np.zeros(states + 1), np.zeros(known + outputs)
     for i in range(states):
         x[i] = x0[i]
-    for t in range(len(predicted)):
+    for t in range(len(u)):
         for j in range(busy):
             v[j] = x[np.uint64(active[j])]
         for j in range(inputs):
-            v[np.uint64(busy + j)] = u[np.uint64(t + lead - lags[j]), j]
+            at = t - lags[j]
+            if at >= 0:
+                v[np.uint64(busy + j)] = u[np.uint64(at), j] - u_rest[j]
+            else:
+                v[busy + j] = before[max(len(before) + at, 0), j]
         for i in range(outputs):
             total = 0.0
             for j in range(known):
                 total += readout[i, j] * v[j]
-            predicted[t, i] = total
+            predicted[t, i] = total + y_rest[i]
             measured = t < len(y) and not np.isnan(y[t, i])
-            v[np.uint64(known + i)] = y[t, i] - total if measured else 0.0
+            v[np.uint64(known + i)] = y[t, i] - predicted[t, i] if measured else 0.0
         for i in range(states):
             following[i] = x[np.uint64(source[i])]
         for j in range(len(v) if t < len(y) else known):
@@ -54,22 +77,76 @@ def run_innovations(
             for i in range(states):
                 following[i] += update[j, i] * value
         for i in range(states):
-            # A response that has died away would go on in subnormal numbers, which are slow.
-            x[i] = 0.0 if abs(following[i]) < 1e-290 else following[i]
-    return predicted, x[:states]
+            x[i] = 0.0 if abs(following[i]) < _TINY else following[i]
+    return predicted
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
-def run_states(power: Array, pushes: Array, x0: Array, rows: Array) -> Array:
-    """The last state of x⁺ = power·x + push. Each earlier one is written at the end of its row."""
-    states, first = len(x0), rows.shape[1] - len(x0)
-    x = x0.copy()
-    for t in range(len(pushes)):
+@njit(cache=True, nogil=True)
+def _gather(signal: Array, rest: float, before: Array, first: int, out: Array) -> None:
+    """A signal's deviations from sample ``first`` on. After its end, ``out`` stays as it is."""
+    early = min(max(-first, 0), len(out))
+    for t in range(early):
+        out[t] = before[max(len(before) + first + t, 0)]
+    out, signal = out[early:], signal[first + early :]
+    for t in range(min(len(out), len(signal))):
+        out[t] = signal[t] - rest
+
+
+@_compiled(_STACK, _MATRIX, _MATRIX, _MATRIX)
+def run_blocks(
+    direct: Array,
+    reach: Array,
+    power: Array,
+    sight: Array,
+    lags: Ints,
+    u: Array,
+    y: Array,
+    u_rest: Array,
+    y_rest: Array,
+    x0: Array,
+    before: Array,
+) -> Array:
+    """The outputs of a system driven by u and, if it has more ``lags`` than that, by all of y."""
+    states, outputs, inputs, kept = len(power), len(y_rest), len(u_rest), len(direct) - 1
+    size = len(reach) // len(lags)
+    count, width = -(-len(u) // size), size * outputs
+    tile = min(max(_TILE // len(reach), 64), count)
+    predicted, part = np.empty((count, width)), np.empty((tile, width))
+    rows, x = np.zeros((kept + tile, len(reach))), np.ones((tile + 1, states + 1))
+    samples, pushes = rows.reshape(-1, len(lags)), np.empty((tile, states))
+    readout = np.empty((states + 1, width))  # The last state stays 1, and adds the level.
+    for k in range(width):
+        readout[states, k] = y_rest[k % outputs]
+    for i in range(states):
+        x[0, i] = x0[i]
+        for k in range(width):
+            readout[i, k] = sight[i, k]
+    for first in range(0, count, tile):
+        n, new = min(tile, count - first), samples[kept * size :]
+        for c in range(len(lags)):
+            signal, rest, j = (u, u_rest, c) if c < inputs else (y, y_rest, c - inputs)
+            _gather(
+                signal[:, j],
+                rest[j],
+                before[:, j * (c < inputs)],
+                first * size - lags[c],
+                new[:, c],
+            )
+        np.dot(rows[:n], reach, pushes[:n])
+        for b in range(n):
+            for i in range(states):
+                total = pushes[b, i]
+                for j in range(states):
+                    total += power[i, j] * x[b, j]
+                x[b + 1, i] = 0.0 if abs(total) < _TINY else total
+        out, added = np.dot(x[:n], readout, predicted[first : first + n]).ravel(), part.ravel()
+        for k in range(kept + 1):
+            np.dot(rows[kept - k : kept - k + n], direct[k], part[:n])
+            for i in range(len(out)):
+                out[i] += added[i]
         for i in range(states):
-            rows[t, np.uint64(first + i)] = x[i]
-        for i in range(states):
-            total = pushes[t, i]
-            for j in range(states):
-                total += power[i, j] * rows[t, np.uint64(first + j)]
-            x[i] = 0.0 if abs(total) < 1e-290 else total
-    return x
+            x[0, i] = x[n, i]
+        for b in range(kept):
+            for i in range(len(reach)):
+                rows[b, i] = rows[n + b, i]
+    return predicted.reshape(-1, outputs)[: len(u)]

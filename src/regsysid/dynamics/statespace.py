@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.linalg import block_diag, schur
@@ -12,9 +12,10 @@ from scipy.linalg import block_diag, schur
 from regsysid._storable import storable
 from regsysid._types import Array, Complex, Ints
 from regsysid.dynamics.form import Form
+from regsysid.dynamics.stability import EDGE
 
-EDGE = 1 - 1e-9
-"""A pole of this magnitude or more is on or outside the unit circle."""
+if TYPE_CHECKING:
+    from regsysid.dynamics.running import Runner
 
 
 @storable
@@ -74,52 +75,51 @@ class StateSpace(Form):
         """The distance from 1 of the pole nearest to it, up to 1: how slowly a step settles."""
         return float(np.abs(1 - self.poles).min(initial=1))
 
+    def settles(self, samples: float) -> bool:
+        """Whether it has steady states. A pole ten times slower than the samples integrates."""
+        return self.radius < EDGE and self.creep > max(0.1 / samples, 1e-7)
+
     def memory(self, most: int) -> int:
         """How many samples an impulse response lasts, up to ``most``."""
         decay = -25 / math.log(max(self.radius, 1e-9)) if self.radius < EDGE else most
         return min(int(decay) + self.order + int(self.lags.max(initial=0)) + 1, most)
 
     def run(
-        self, u: Array, y: Array | None = None, x0: Array | None = None, before: Array | None = None
-    ) -> tuple[Array, Array]:
-        """One-step predictions, (samples, outputs), and the state after the last of them.
+        self,
+        u: Array,
+        y: Array | None = None,
+        x0: Array | None = None,
+        before: Array | None = None,
+        rest: tuple[Array, Array] | None = None,
+    ) -> tuple[Array]:
+        """One-step predictions, (samples, outputs).
 
         Args:
             u: The inputs, (samples, inputs).
             y: The measured outputs. The system runs free where they are NaN or have ended.
             x0: The state at the first sample; zero by default.
-            before: The inputs before the first sample, for the dead times. Their first row is
-                taken to have lasted for ever, and by default it is zero.
+            before: The inputs before the first sample, less those at rest, for the dead times.
+                Their first row is taken to have lasted for ever, and by default it is zero.
+            rest: The inputs and the outputs at which the zero state is at rest; zero by default.
         """
-        from regsysid.dynamics.recursions import run_innovations
-
-        if lead := int(self.lags.max(initial=0)):
-            before = np.zeros((1, u.shape[1])) if before is None else before
-            u = np.concatenate([before[np.maximum(np.arange(-lead, 0) + len(before), 0)], u])
-        y = np.empty((0, len(self.C))) if y is None else y
-        x0 = np.zeros(self.order) if x0 is None else x0
-        # Numba compiles anew for each layout, and for read-only arrays.
-        return run_innovations(*self._plan, *(np.require(x, float, ["C", "W"]) for x in (u, y, x0)))
+        return (self.runner.run(u, y, x0, before, rest),)
 
     @cached_property
-    def _plan(self) -> tuple[Ints, Ints, Array, Array, Ints]:
-        lone = (self.A == 1) & (np.count_nonzero(self.A, axis=0) == 1) & ~self.C.any(axis=0)
-        rows, columns = np.nonzero(lone & (np.cumsum(lone, axis=1) == 1))
-        source = np.full(self.order, self.order)
-        source[rows] = columns
-        active = np.setdiff1d(np.arange(self.order), columns, assume_unique=True)
-        update = np.hstack([self.A[:, active], self.B, self.K]).T.astype(float, order="C")
-        readout = np.hstack([self.C[:, active], self.D]).astype(float, order="C")
-        return source, active, update, readout, self.lags.astype(np.int64)
+    def runner(self) -> "Runner":
+        """What ``run`` has prepared."""
+        from regsysid.dynamics.running import Runner  # It loads Numba.
+
+        return Runner(self)
 
     def impulse(self, count: int) -> Array:
         """The first coefficients of G: (count, outputs, inputs)."""
         outputs, inputs = self.shape
-        response = np.empty((count, outputs, inputs))
+        response = np.zeros((count, outputs, inputs))
+        lasting = count if count < 10_000 else min(30 * self.memory(count), count)  # It underflows.
         for j in range(inputs):
-            u = np.zeros((count, inputs))
+            u = np.zeros((lasting, inputs))
             u[:1, j] = 1
-            response[:, :, j] = self.run(u)[0]
+            response[:lasting, :, j] = self.run(u)[0]
         return response
 
     def noise(self) -> "StateSpace":
@@ -164,22 +164,20 @@ class StateSpace(Form):
         direct = np.hstack([self.D, np.eye(len(self.C))])
         return (self.C @ self.states(z) + direct) * self._delays(z)
 
-    def tangents(self, z: Complex, directions: Array) -> Complex:
+    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
         # With X = (zI − A)⁻¹[B K] and O = C(zI − A)⁻¹, the derivative is [O I]·dS·[X; I],
         # where dS holds the changes of [[A B K], [C D 0]].
-        (outputs, inputs), d = self.shape, self.unpack(directions)
+        outputs, d = len(self.C), self.unpack(directions)
         none = np.zeros((len(directions), outputs, outputs))
-        change = np.block([[d["A"], d["B"], d["K"]], [d["C"], d["D"], none]])
-        right = _over_identity(self.states(z)) * self._delays(z)
-        whole = np.tensordot(change[:, self.order :], right, (2, 1)).transpose(0, 2, 1, 3)
-        if change[:, : self.order].any():
-            triangle, basis = self._schur
-            transposed = triangle.T[::-1, ::-1], basis.conj()[:, ::-1]
-            left = _resolvent(transposed, self.C.T, z).transpose(0, 2, 1)
-            half = np.tensordot(left, change[:, : self.order], (2, 1))
-            rest = half.reshape(len(z), -1, right.shape[1]) @ right
-            whole += rest.reshape(len(z), outputs, -1, inputs + outputs).transpose(2, 0, 1, 3)
-        return whole
+        change = np.block([[d["A"], d["B"], d["K"]], [d["C"], d["D"], none]]).T
+        right = (_over_identity(self.states(z)) * self._delays(z))[..., columns]
+        if not change[:, : self.order].any():
+            return np.tensordot(right, change[:, self.order :], (1, 0)).swapaxes(1, 2)
+        triangle, basis = self._schur
+        left = _resolvent((triangle.T[::-1, ::-1], basis.conj()[:, ::-1]), self.C.T, z)
+        used = right.any(axis=(0, 2))
+        half = np.tensordot(right[:, used], change[used], (1, 0))
+        return (_over_identity(left).swapaxes(1, 2)[:, None] @ half).swapaxes(1, 2)
 
     def _delays(self, z: Complex) -> Complex:
         return z[:, None, None] ** -np.concatenate([self.lags, np.zeros(len(self.C))])

@@ -1,12 +1,12 @@
 """From an estimate in a record's scaled units to a linear model in the user's."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
+from regsysid._deferred import Deferred, resolved
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.form import Form
@@ -28,9 +28,9 @@ def linear_model(
     input_offset: Array | float = 0.0,
     offset_std: Array | float | None = None,
     entries: Ints | None = None,
-    factor: Array | None = None,
+    factor: Deferred[Array] | None = None,
     sources: Sequence[Spread] = (),
-    penalty: Penalty | None = None,
+    penalty: Deferred[Penalty | None] = None,
     kind: type[Kind] = LinearModel,  # type: ignore[assignment]
     **fields: Any,
 ) -> Kind:
@@ -45,40 +45,46 @@ def linear_model(
         input_offset: The inputs there.
         offset_std: The uncertainty of ``offset``; by default that of a mean of the noise H e.
         entries: The places in ``system.vector`` that are parameters; by default those not zero.
-        factor: F with FFᵀ their covariance.
+        factor: F with FFᵀ their covariance. Like ``penalty``, it may be a function, which is
+            called when the model first needs it.
         sources: Instead of a factor, the estimates that the system was made from.
         penalty: The prior, in the user's units.
         kind: A subclass of ``LinearModel`` to build, with its own ``fields``.
     """
     scaling, outputs = record.scaling, record.y.shape[1]
-    noise = np.asarray(noise) if np.ndim(noise) == 2 else noise * np.eye(outputs)
+    covariance = np.asarray(noise) if np.ndim(noise) == 2 else noise * np.eye(outputs)
     entries = np.flatnonzero(system.vector) if entries is None else np.asarray(entries, np.int64)
-    if offset_std is None:
-        offset_std = _mean_std(system, noise, max(report.samples, 1)) if record.offset else 0.0
-    if factor is not None:
-        factor = factor * unit_scales(record, system)[entries, None]
+    if offset_std is None and not record.offset:
+        offset_std = 0.0
+
+    def y0_std() -> Array:
+        std = _mean_std(system, covariance, report.samples) if offset_std is None else offset_std
+        return scaling.y_scale * std
+
+    def users_factor() -> Array | None:
+        if factor is None:
+            return None
+        return resolved(factor) * system.units(scaling.u_scale, scaling.y_scale)[entries, None]
+
+    fields |= {"y0_std": y0_std, "factor": users_factor, "penalty": penalty}
     return kind(
         signals=record.signals,
         u0=scaling.u_mean + scaling.u_scale * input_offset,
         y0=scaling.y_mean + scaling.y_scale * offset,
-        noise_covariance=noise * (scaling.y_scale * scaling.y_scale[:, None]),
+        noise_covariance=covariance * (scaling.y_scale * scaling.y_scale[:, None]),
         report=report,
         system=system.rescaled(scaling.u_scale, scaling.y_scale),
         entries=entries,
-        factor=factor,
-        sources=tuple(_in_users_units(record, source) for source in sources),
+        sources=tuple(source.rescaled(scaling.u_scale, scaling.y_scale) for source in sources),
         u_scale=scaling.u_scale,
         y_scale=scaling.y_scale,
-        y0_std=scaling.y_scale * offset_std,
-        penalty=penalty,
         **fields,
     )
 
 
 def unit_scales(record: Record, system: Form) -> Array:
     """What each entry of a scaled system's vector is multiplied by in the user's units."""
-    ones = system.with_vector(np.ones(len(system.vector)))
-    return ones.rescaled(record.scaling.u_scale, record.scaling.y_scale).vector
+    return system.units(record.scaling.u_scale, record.scaling.y_scale)
 
 
 def operating_point(a_sum: Array, b_sum: Array, constant: Array) -> tuple[Array, Array]:
@@ -94,13 +100,8 @@ def operating_point(a_sum: Array, b_sum: Array, constant: Array) -> tuple[Array,
     return both[: len(a_sum)], both[len(a_sum) :]
 
 
-def _in_users_units(record: Record, source: Spread) -> Spread:
-    factor = source.factor * unit_scales(record, source.system)[source.entries, None]
-    system = source.system.rescaled(record.scaling.u_scale, record.scaling.y_scale)
-    return replace(source, system=system, factor=factor)
-
-
 def _mean_std(system: Form, noise: Array, samples: int) -> Array:
     """The deviation of the mean of H e over a record, from H at the record's lowest frequency."""
+    samples = max(samples, 1)
     h = system.frequency(np.array([1 + 1j / samples]))[0, :, system.shape[1] :]
     return np.minimum(np.sqrt(np.abs((h @ noise * h.conj()).sum(axis=1)) / samples), 1.0)

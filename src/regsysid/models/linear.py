@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from regsysid._errors import EstimationError
+from regsysid._blocks import blocks
+from regsysid._deferred import deferrable
+from regsysid._errors import EstimationError, whole_number
 from regsysid._limits import MAX_RESPONSE, check_limit
 from regsysid._storable import storable
 from regsysid._threads import single_threaded
@@ -17,7 +18,8 @@ from regsysid.dynamics.continuous import Continuous
 from regsysid.dynamics.features import static_gain, transmission_zeros
 from regsysid.dynamics.form import Form
 from regsysid.dynamics.polynomials import Polynomials, to_polynomials
-from regsysid.dynamics.statespace import EDGE, StateSpace
+from regsysid.dynamics.stability import EDGE
+from regsysid.dynamics.statespace import StateSpace
 from regsysid.models import export, linear_runs
 from regsysid.models.model import Model, Start
 from regsysid.models.responses import FrequencyResponse, Response
@@ -28,10 +30,9 @@ if TYPE_CHECKING:
     from regsysid._charts import Chart
     from regsysid.models.description import Description
 
-_FREQUENCIES_AT_ONCE = 4096
-
 
 @storable
+@deferrable("factor", "y0_std", "penalty")
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearModel(Model):
     """A linear model in discrete time, with its noise model and its uncertainty.
@@ -106,10 +107,23 @@ class LinearModel(Model):
         """Whether every pole of G is inside the unit circle."""
         return self.plant.radius < EDGE
 
+    def rest(self, u: Array) -> tuple[Array, Array]:
+        """The steady state (u, y) for an input, or the operating point if there is none."""
+        return (u, self.y0 + self._gain.dot(u - self.u0)) if self.settles else (self.u0, self.y0)
+
     @cached_property
+    def settles(self) -> bool:
+        """Whether it has steady states that the fitted record could show."""
+        return self.plant.settles(self.report.samples or np.inf)
+
+    @cached_property
+    def _gain(self) -> Array:
+        return static_gain(self.system)
+
+    @property
     def gain(self) -> Any:
         """The static gain: a number, or (outputs, inputs). It is infinite for an integrator."""
-        return _channels(static_gain(self.system))
+        return _channels(self._gain)
 
     @property
     def gain_std(self) -> Any:
@@ -181,13 +195,14 @@ class LinearModel(Model):
             raise EstimationError("Give the frequencies as a list of finite numbers, in rad/s.")
         check_limit("The number of frequencies", len(w), MAX_RESPONSE, "Ask for fewer.")
         columns, signals = self._side(noise)
-        parts = []
-        for z in np.array_split(np.exp(1j * w * self.dt), -(-len(w) // _FREQUENCIES_AT_ONCE)):
-            value = self.system.frequency(z)[..., columns]
-            along, across = self.bands.frequency(z, value, columns)
-            parts.append((value, along, across / np.maximum(np.abs(value), 1e-300)))
-        value, along, phase = (_series(np.concatenate(part)) for part in zip(*parts, strict=True))
-        return FrequencyResponse(w, value, along, phase, signals, noise)
+        shape = len(w), len(self.outputs), len(signals.inputs)
+        value, along, phase = np.empty(shape, complex), np.empty(shape), np.empty(shape)
+        for at in blocks(len(w), 16 * value[0].size, least=400):
+            z = np.exp(1j * w[at] * self.dt)
+            value[at] = self.system.frequency(z)[..., columns]
+            along[at], across = self.bands.frequency(z, value[at], columns)
+            phase[at] = across / np.maximum(np.abs(value[at]), 1e-300)
+        return FrequencyResponse(w, _series(value), _series(along), _series(phase), signals, noise)
 
     @single_threaded
     def reduce(self, order: int) -> "LinearModel":
@@ -198,7 +213,7 @@ class LinearModel(Model):
         """
         from regsysid.models.reduction import reduced
 
-        return reduced(self, _count(order, "The order", least=0))
+        return reduced(self, whole_number("The order", order))
 
     def to_control(self, noise: bool = False) -> Any:
         """G, or H, for python-control: a transfer function or a state-space system.
@@ -235,21 +250,19 @@ class LinearModel(Model):
         return display.describe_linear(self)
 
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return linear_runs.forward(self, u, y, start, steps)
+        return linear_runs.forward(self, u, y, start, steps)
 
     def _std(self, u: Array, start: Start, noise: bool) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return linear_runs.deviation(self, u, start, noise)
+        return linear_runs.deviation(self, u, start, noise)
 
     @single_threaded
     def _response(self, kind: str, n: int | None, noise: bool) -> Response:
-        n = self._duration(noise) if n is None else _count(n, "The number of samples", least=1)
+        n = self._duration(noise) if n is None else whole_number("The number of samples", n, 1)
         check_limit("The number of samples", n, MAX_RESPONSE, "Ask for fewer.")
         columns, signals = self._side(noise)
         value = (self.innovations_form.noise() if noise else self.plant).impulse(n)
         with np.errstate(over="ignore", invalid="ignore"):
-            value = value.cumsum(axis=0) if kind == "step" else value
+            value = value.cumsum(axis=0, out=value) if kind == "step" else value
             std = self.bands.impulse(n, columns, summed=kind == "step")
         return Response(
             kind, self.dt * np.arange(n, dtype=float), _series(value), _series(std), signals, noise
@@ -301,9 +314,3 @@ def _channels(values: Array) -> Any:
 
 def _series(values: Any) -> Any:
     return values[:, 0, 0] if values.shape[1:] == (1, 1) else values
-
-
-def _count(value: int, what: str, least: int) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise EstimationError(f"{what} is {value!r}. Give a whole number from {least}.")
-    return int(value)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._types import Array
 from regsysid.dynamics.initial_state import estimate_start
-from regsysid.dynamics.lifting import run_about
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.model import Past, Start
 
@@ -28,22 +28,24 @@ def forward(
         u, fitted_on, known = np.vstack([start.u, u]), start.y, len(start.y)
         y = start.y if y is None else np.vstack([start.y, y])
     system = model.plant if y is None else model.innovations_form
-    u_rest, y_rest = (model.u0, model.y0) if start == "zero" else _rest(model, u[0])
+    rest = (model.u0, model.y0) if start == "zero" else model.rest(u[0])
     x0, before = None, None
 
-    forgotten = known and np.isfinite(start[1]).sum() > len(y_rest) * system.predictor.memory(known)
+    forgotten = known and np.isfinite(start[1]).sum() > len(rest[1]) * system.predictor.memory(
+        known
+    )
     if fitted_on is not None and not forgotten:
         noise = np.maximum(np.sqrt(model.noise_covariance.diagonal()) / model.y_scale, 1e-10)
         noise = model.y_scale * (noise.min() if y is None else noise)
-        first = u[: len(fitted_on)] - u_rest, fitted_on - y_rest
-        x0, before = estimate_start(system, *first, model.u_scale, noise)
+        x0, before = estimate_start(system, u, fitted_on, rest, model.u_scale, noise)
 
-    predicted = run_about(system, u, y, (u_rest, y_rest), x0, before)[known:]
+    predicted = system.run(u, y, x0, before, rest)[0][known:]
     if y is not None and steps and steps > 1:
-        predicted -= _recent(system, np.nan_to_num(y[known:] - predicted), steps)
+        _forget_recent(system, y[known:], predicted, steps)
     return predicted
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Array:
     """The standard deviation of a free run.
 
@@ -56,42 +58,46 @@ def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Arra
         lead = min(lead, int(10 / math.log(system.radius)) + 1)
     y = start.y[-lead:] if isinstance(start, Past) else np.empty((0, len(model.y0)))
     u = np.vstack([start.u[-lead:], u]) if isinstance(start, Past) else u
-    resting = lead - len(y) if start != "zero" and _settles(model) else 0
-    u = np.pad(u - model.u0, ((resting, 0), (0, 0)), "edge")
+    resting = lead - len(y) if start != "zero" and model.settles else 0
     y = np.pad(y - model.y0, ((resting, 0), (0, 0)), constant_values=np.nan)
-    errors = np.nan_to_num(y - system.run(u[: len(y)], y)[0])
-    signals = np.hstack([u, np.pad(errors, ((0, count), (0, 0)))]) if errors.any() else u
+    signals = np.pad(u - model.u0, ((resting, 0), (0, 0)), "edge")
+    errors = np.nan_to_num(y - system.run(signals[: len(y)], y)[0])
+    head = len(y) + system.memory(count) if errors.any() else 0
+    silence = np.zeros_like(signals[:head])
+    if head:
+        signals = np.hstack([signals, np.pad(errors, ((0, count), (0, 0)))])
 
-    levels = (np.broadcast_to(level, (len(u), len(level))) for level in np.diag(model.y0_std))
-    variance, silence = np.zeros((count, len(model.y0))), np.zeros_like(u)
-    for changes in (bands.responses(signals), levels):
-        for change in changes:
-            corrected = system.run(silence, change[: len(y)] + 0 * y)[0] if errors.any() else 0
-            variance += (change - corrected)[len(y) :] ** 2
+    def correct(changes: Array) -> None:
+        for change in changes.transpose(1, 2, 0)[:, :head] if head else ():
+            change -= system.run(silence, change[: len(y)] + 0 * y)[0]
+
+    levels = np.diag(model.y0_std)[:, :, None] * np.ones(head)
+    correct(levels)
+    variance = np.repeat(model.y0_std[:, None] ** 2, len(signals), axis=1)
+    variance[:, :head] = np.sum(levels**2, axis=1)
+    for rows, changes in bands.responses(signals, head):
+        if rows.start == 0:
+            correct(changes)
+        variance[:, rows] += np.einsum("idt,idt->it", changes, changes)
+    variance = variance.T[len(y) :]
     if noise:
-        h = system.noise().impulse(count)
-        variance += np.cumsum(np.sum(h @ model.noise_covariance * h, axis=2), axis=0)
-    return np.sqrt(variance)
+        h = system.noise().impulse(system.noise().memory(count))
+        added = np.cumsum(np.sum(h @ model.noise_covariance * h, axis=2), axis=0)
+        variance[: len(h)] += added
+        variance[len(h) :] += added[-1]
+    return np.sqrt(variance, order="C")
 
 
-def _rest(model: "LinearModel", u: Array) -> tuple[Array, Array]:
-    """The steady state for an input, or the operating point if there is none."""
-    if not _settles(model):
-        return model.u0, model.y0
-    return u, model.y0 + np.reshape(model.gain, model.system.shape) @ (u - model.u0)
+@np.errstate(over="ignore", invalid="ignore")
+def _forget_recent(system: StateSpace, y: Array, predicted: Array, steps: int) -> None:
+    """Take from one-step predictions their debt to recent outputs: Σ h(j)e(t−j), 0 < j < steps."""
+    from regsysid.dynamics.running import convolved
 
-
-def _settles(model: "LinearModel") -> bool:
-    """A pole that is ten times slower than the fitted record is long counts as an integrator."""
-    return model.stable and model.plant.creep > max(0.1 / (model.report.samples or math.inf), 1e-7)
-
-
-def _recent(system: StateSpace, errors: Array, steps: int) -> Array:
-    """Σ h(j) e(t − j) over 0 < j < steps: what a one-step prediction owes to recent outputs."""
     noise = system.noise()
-    h = noise.impulse(noise.memory(min(steps, len(errors))))
+    h = noise.impulse(noise.memory(min(steps, len(y))))
     h[0] = 0
-    recent = np.zeros_like(errors)
-    for i, j in np.argwhere(h.any(axis=0)):
-        recent[:, i] += np.convolve(errors[:, j], h[:, i, j])[: len(errors)]
-    return recent
+    for rows in reversed(blocks(*y.shape, least=4 * len(h))):
+        reach = slice(max(rows.start - len(h), 0), rows.stop)
+        errors = y[reach] - predicted[reach]
+        errors[np.isnan(errors)] = 0
+        predicted[rows] -= convolved(h, errors)[rows.start - reach.start :]

@@ -3,13 +3,12 @@
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from regsysid._errors import DataError, EstimationError, FitWarning, check_choice
+from regsysid._errors import DataError, FitWarning, check_choice, whole_number
 from regsysid._threads import single_threaded
 from regsysid._types import Array
 from regsysid.data.data import Data
@@ -118,11 +117,7 @@ class Model(ABC):
             steps: How far ahead to predict.
             start: As for ``simulate``, or "estimate" to fit the first state to the record.
         """
-        if not isinstance(steps, Integral) or steps < 1:
-            raise EstimationError(
-                f"steps is {steps!r}. Give a whole number from 1, or use simulate for a free run."
-            )
-        return self._follow(data, start, int(steps))
+        return self._follow(data, start, whole_number("steps", steps, 1))
 
     def free_run(self, data: Data, start: str | Data = "estimate") -> Any:
         """Simulate a record's inputs, by default from the first state that fits its outputs."""
@@ -156,7 +151,7 @@ class Model(ABC):
 
     @single_threaded
     def _run(self, u: Any, start: Start, return_std: bool, noise: bool) -> Any:
-        several = isinstance(u, list | tuple) and all(np.ndim(x) and hasattr(x, "shape") for x in u)
+        several = isinstance(u, (list, tuple)) and all(getattr(x, "shape", ()) for x in u)
         if isinstance(u, Data):
             inputs = [u for u, _ in self.arrays(u)]
         else:
@@ -208,11 +203,12 @@ def warned(model: AnyModel) -> AnyModel:
 
 
 def _freeze(value: Any) -> None:
-    if isinstance(value, np.ndarray):
-        value.flags.writeable = False
-    elif not isinstance(value, (FitReport, Signals)):
-        for name in getattr(value, "__dataclass_fields__", ()):
-            _freeze(getattr(value, name, None))
+    """Make a dataclass's arrays read-only, without reading a field that is deferred."""
+    for part in map(vars(value).get, value.__dataclass_fields__):
+        if isinstance(part, np.ndarray):
+            part.setflags(False)
+        elif hasattr(part, "__dataclass_fields__") and not isinstance(part, (FitReport, Signals)):
+            _freeze(part)
 
 
 def _places(wanted: tuple[str, ...], given: tuple[str, ...], noun: str) -> slice | list[int]:

@@ -6,18 +6,17 @@ of its squared derivative.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array, Complex, Ints
 from regsysid.dynamics.form import Form
 from regsysid.dynamics.statespace import StateSpace
-
-_BLOCK = 2**21
-"""Directions are taken in batches of about this many numbers."""
 
 
 @storable
@@ -46,7 +45,12 @@ class Spread:
         """The estimate in innovations form."""
         return self.system.realize()
 
-    def directions(self, columns: slice = slice(None)) -> Array:
+    def rescaled(self, u_scale: Array, y_scale: Array) -> "Spread":
+        """The estimate for signals that are these multiples of its own."""
+        factor = self.factor * self.system.units(u_scale, y_scale)[self.entries, None]
+        return replace(self, system=self.system.rescaled(u_scale, y_scale), factor=factor)
+
+    def directions(self, columns: slice) -> Array:
         """Columns of the factor as changes of ``system.vector``, a row each."""
         chosen = self.factor[:, columns].T
         directions = np.zeros((len(chosen), len(self.system.vector)))
@@ -63,33 +67,47 @@ class Bands:
 
     def frequency(self, z: Complex, value: Complex, columns: slice) -> tuple[Array, Array]:
         """The standard deviations along and across ``value``, which is those columns of [G H]."""
-        variances = np.zeros((2, *value.shape))
-        turn = np.exp(-1j * np.angle(value))
-        for tangents in self._tangents(z):
-            turned = tangents[..., columns] * turn
-            variances += [np.sum(turned.real**2, axis=0), np.sum(turned.imag**2, axis=0)]
-        return np.sqrt(variances[0]), np.sqrt(variances[1])
+        energy, squares = np.zeros(value.shape), np.zeros(value.shape, complex)
+        for tangents in self._tangents(z, columns):
+            energy += np.vecdot(tangents, tangents).real
+            squares += np.vecdot(tangents.conj(), tangents)
+        excess = np.real(squares * np.exp(-2j * np.angle(value))).clip(-energy, energy)
+        return np.sqrt((energy + excess) / 2), np.sqrt((energy - excess) / 2)
 
     def impulse(self, count: int, columns: slice, summed: bool) -> Array:
         """The standard deviation of an impulse response or, if ``summed``, of a step response."""
-        outputs, inputs = self.system.shape
-        variance = np.zeros((self.memory(count), outputs, inputs + outputs))[..., columns]
-        for tangents in self._impulses(len(variance), columns):
-            variance += np.sum((tangents.cumsum(axis=1) if summed else tangents) ** 2, axis=0)
-        after = ((0, count - len(variance)), (0, 0), (0, 0))
-        return np.sqrt(np.pad(variance, after, "edge") if summed else np.pad(variance, after))
+        (outputs, inputs), length = self.system.shape, self.memory(count)
+        std = np.zeros((count, outputs, len(range(inputs + outputs)[columns])))
+        for tangents in self._impulses(length, columns):
+            changes = tangents.cumsum(axis=0) if summed else tangents
+            std[:length] += np.vecdot(changes, changes)
+        std[:length] **= 0.5
+        if summed:
+            std[length:] = std[length - 1]
+        return std
 
-    def responses(self, signals: Array) -> Iterator[Array]:
-        """Each direction's change of the output, from rest, under ``signals`` = u or [u e]."""
+    def responses(self, signals: Array, head: int) -> Iterator[tuple[slice, Array]]:
+        """Changes of the output, from rest, under ``signals`` = u or [u e], by overlap and save.
+
+        They come as (outputs, directions, rows), for some directions and rows at a time. Those that
+        start at the first row hold at least ``head`` rows.
+        """
         count, length = len(signals), self.memory(len(signals))
-        size = _fast_length(count + length)
+        size = next_fast_len(min(count, max(4 * length, head, 4096)) + length, real=True)
         # Damping both sides keeps the rounding of an unstable response relative to its size.
-        growth = max(self._radius, 1) ** np.arange(count)[:, None]
-        spectrum = np.fft.rfft(signals / growth, size, axis=0)
+        growth = max(self._radius, 1) ** (np.arange(size) - length).clip(0, count)
         for tangents in self._impulses(length, slice(signals.shape[1])):
-            for tangent in tangents / growth[:length, None]:
-                product = np.einsum("wij,wj->wi", np.fft.rfft(tangent, size, axis=0), spectrum)
-                yield np.fft.irfft(product, size, axis=0)[:count] * growth
+            damped = tangents.transpose(1, 3, 2, 0) / growth[length : 2 * length]
+            spectra = rfft(damped, size)
+            for start in range(0, count, size - length):
+                rows = slice(start, start + size - length)
+                window = np.zeros((signals.shape[1], size))
+                part = signals[max(start - length, 0) : rows.stop].T
+                window[:, max(length - start, 0) :][:, : part.shape[1]] = part
+                spectrum, kept = rfft(window / growth), slice(length, length + count - start)
+                for some in blocks(damped.shape[1], len(damped) * size):
+                    changes = irfft(np.einsum("idjw,jw->idw", spectra[:, some], spectrum), size)
+                    yield rows, changes[..., kept] * growth[kept]
 
     def projected(self, entries: Ints, u_scale: Array, y_scale: Array) -> Array:
         """A covariance factor of the system's own entries: the changes that match the tangents."""
@@ -101,12 +119,13 @@ class Bands:
         weights = np.concatenate([u_scale, y_scale]) / y_scale[:, None]
 
         def flat(tangents: Complex) -> Array:
-            return (tangents * weights).reshape(len(tangents), -1).copy().view(float)
+            weighed = (tangents * weights[..., None]).reshape(-1, tangents.shape[-1])
+            return np.vstack([weighed.real, weighed.imag])
 
-        own = flat(self.system.tangents(z, np.eye(len(self.system.vector))[entries]))
-        sizes = np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-300)
-        wanted = np.vstack([own[:0], *map(flat, self._tangents(z))])
-        return np.linalg.lstsq((own / sizes).T, wanted.T, rcond=1e-9)[0] / sizes
+        own = flat(self.system.tangents(z, np.eye(len(self.system.vector))[entries], slice(None)))
+        sizes = np.maximum(np.linalg.norm(own, axis=0), 1e-300)
+        wanted = np.hstack([own[:, :0], *map(flat, self._tangents(z, slice(None)))])
+        return np.linalg.lstsq(own / sizes, wanted, rcond=1e-9)[0] / sizes[:, None]
 
     def memory(self, most: int) -> int:
         """How many samples the tangents' impulse responses last, up to ``most``."""
@@ -116,31 +135,29 @@ class Bands:
     def _radius(self) -> float:
         return max((spread.realized.radius for spread in self.spreads), default=0.0)
 
-    def _tangents(self, z: Complex) -> Iterator[Complex]:
+    def _tangents(self, z: Complex, columns: slice) -> Iterator[Complex]:
+        """(points, outputs, columns, directions), for some directions at a time."""
         outputs, inputs = self.system.shape
-        batch = max(_BLOCK // (len(z) * outputs * (inputs + outputs)), 1)
         others = any(spread.system is not self.system for spread in self.spreads)
         own = self.system.frequency(z) if others else 0
         for spread in self.spreads:
-            share = np.sqrt(spread.weight)
+            share = np.broadcast_to(np.sqrt(spread.weight), (outputs, inputs + outputs))
+            if not (share := share[:, columns, None]).any():
+                continue
             if spread.system is not self.system:
-                yield share * (spread.system.frequency(z) - own)[None]
-            for start in range(0, spread.factor.shape[1], batch):
-                directions = spread.directions(slice(start, start + batch))
-                yield share * spread.system.tangents(z, directions)
+                yield share * (spread.system.frequency(z) - own)[..., columns, None]
+            for some in blocks(spread.factor.shape[1], len(z) * share.size // 4, least=32):
+                tangents = spread.system.tangents(z, spread.directions(some), columns)
+                yield tangents if (share == 1).all() else share * tangents
 
     def _impulses(self, count: int, columns: slice) -> Iterator[Array]:
         """The tangents' impulse responses, by an inverse FFT on a circle outside every pole.
 
         Its radius damps what wraps around by 1e-10, and magnifies rounding by 1e5 at most.
         """
-        size = _fast_length(2 * count + 16)
+        size = next_fast_len(2 * count + 16, real=True)
         radius = max(self._radius, 1) * 1e10 ** (1 / size)
-        z = radius * np.exp(2j * np.pi * np.fft.rfftfreq(size))
-        growth = radius ** np.arange(count)[:, None, None]
-        for tangents in self._tangents(z):
-            yield np.fft.irfft(tangents[..., columns], size, axis=1)[:, :count] * growth
-
-
-def _fast_length(least: int) -> int:
-    return min(odd << ((least - 1) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
+        z = radius * np.exp(2j * np.pi * rfftfreq(size))
+        growth = radius ** np.arange(count)[:, None, None, None]
+        for tangents in self._tangents(z, columns):
+            yield irfft(tangents, size, axis=0)[:count] * growth
