@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import regsysid as rs
-from regsysid.data import delimited
+from regsysid.data.bulk import read_in_bulk
+from regsysid.data.options import Options
 
 T = np.arange(12) / 2
 U = np.array([1200.5, -35.25, 0.5, 8.0] * 3)
@@ -203,8 +204,8 @@ def test_a_long_file_reads_the_same_in_bulk(saved, monkeypatch, marks, line, dat
     data = rs.read(path, "u", "y")
     assert (data.signals, data.notes) == (plain.signals, plain.notes)
     assert_array_equal(data.arrays, plain.arrays)
-    if line in ("{t},{u},{y},ok", "{t},Bad,{y},ok"):
-        assert delimited._in_bulk(path, None, None) is not None
+    if line in ("", "{t},{u},{y},ok", "{t},Bad,{y},ok"):
+        assert read_in_bulk(path, Options()) is not None
 
 
 def test_two_columns_are_found_among_hundreds(saved):

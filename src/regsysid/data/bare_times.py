@@ -4,9 +4,9 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._types import Array
-from regsysid.data.dates import DAY, HOUR
+from regsysid.data.names import DAY, SECONDS, TIME_UNITS
+from regsysid.data.options import GIVE_TIME_UNIT
 
-UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
 _EPOCHS = {1e9: "s", 1e12: "ms", 1e15: "us", 1e18: "ns"}
 _SERIALS = (30_000, 60_000), (725_000, 750_000), (2_440_000, 2_480_000)
 """The day numbers of our times: a spreadsheet's, MATLAB's and the Julian."""
@@ -14,7 +14,6 @@ _TICKS = np.array([0.1, 0.2, 0.25, 0.5, 1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60
 """Seconds at which loggers sample. As shares of a day, they are no instrument's interval."""
 _LONG_TICKS = 60 * np.array([2, 3, 10, 15, 20, 30, 60, 120])
 """More of them, which are: an hour in days is a frame of film in seconds."""
-_REMEDY = "give time_unit= (--time-unit) as ns, us, ms, s, min, h or d"
 
 
 def epoch_unit(start: float) -> str | None:
@@ -24,7 +23,7 @@ def epoch_unit(start: float) -> str | None:
 
 def nearest_unit(seconds: float) -> str | None:
     """The unit that is about so long."""
-    return next((name for name, size in UNITS.items() if 0.8 < seconds / size < 1.25), None)
+    return next((unit for unit in TIME_UNITS if 0.8 < seconds / SECONDS[unit] < 1.25), None)
 
 
 def usual_step(values: Array) -> float:
@@ -82,7 +81,7 @@ def doubt_about_seconds(values: Array, name: str, source: str) -> str | None:
         raise DataError(
             f"{name!r} in {source} has no unit. It counts from {start:.0f} in steps of about "
             f"{step:.0f}, as a clock in milliseconds or microseconds does. To say which it is, "
-            f"{_REMEDY}."
+            f"{GIVE_TIME_UNIT}."
         )
     if (
         0.04 < start < 1
@@ -93,10 +92,10 @@ def doubt_about_seconds(values: Array, name: str, source: str) -> str | None:
     ):
         raise DataError(
             f"{name!r} in {source} has no unit. From {start:.6g}, it may count seconds in steps of "
-            f"{step:.3g}, or days in steps of {step * DAY:.3g} s. To say which, {_REMEDY}."
+            f"{step:.3g}, or days in steps of {step * DAY:.3g} s. To say which, {GIVE_TIME_UNIT}."
         )
     if start > 10_000 or day_tick(values) or (whole and step >= 5 and (adrift or step % 15)):
-        return f"{name!r} has no unit, and was read as seconds. If that is wrong, {_REMEDY}."
+        return f"{name!r} has no unit, and was read as seconds. If that is wrong, {GIVE_TIME_UNIT}."
     return None
 
 

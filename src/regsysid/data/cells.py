@@ -19,6 +19,8 @@ BLANK = (
     r"(?:over|under) range|unavailable|unknown|undefined|invalid|#[a-z/0]+[!?]|#n/a|#nv|##+)$"
 )
 """A cell that stands for a missing value."""
+COMMENT = r"^\s*(?:#(?:[^A-Z#]|[A-Z](?:[^A-Z/]|$)|$)|#+ |%|//|```)"
+"""The start of a comment, but not of a spreadsheet's #N/A or #DIV/0!."""
 
 _UNIT = r"(?:[^\W\d_]|[%°℃‰])[^\s,;|:=]{0,11}"
 _DIGITS = r"\(?[-+−–]?[.,]?\d(?:\d|[.,'’]\d|\s\d{3})*[.,]?(?:[ed][-+−]?\d+)?[-)]?"
@@ -30,6 +32,9 @@ _DATE = rf"(?:[a-z]+,? )?(?:{_DAY})(?:(?:[T_ ]+|, ){_CLOCK}\s?(?:[a-z]{{1,4}}|[-
 VALUE = rf"(?i)^(?:{_DIGITS}\s?(?:{_UNIT})?|{_DATE}|(?:\d+ days?,? )?{_CLOCK}|true|false|on|off)$"
 """A cell that looks like a number, a date or a time. It serves to tell data from headers."""
 
+PLAIN_NUMBER = re.compile(r"[-+]?\d{1,7}(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+"""What nearly all values are. It is too short to be a date."""
+
 _VALUE = re.compile(VALUE)
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,]|['’ ]\d{{3}})*)(?:[eEdD](?P<power>[-+]?\d+))?"
@@ -38,12 +43,12 @@ _NUMBER = re.compile(
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _SWITCHES = dict.fromkeys(("true", "on", "yes", "open", "running"), 1.0)
 _SWITCHES |= dict.fromkeys(("false", "off", "no", "closed", "stopped"), 0.0)
-_SAMPLE = 200
+_NO_NUMBER = "which is not a number. Correct it, or empty the cell if it is missing."
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time."""
-    return _VALUE.match(_plain(cell)) is not None
+    return bool(PLAIN_NUMBER.fullmatch(cell) or _VALUE.match(_plain(cell)))
 
 
 def is_text(cell: str) -> bool:
@@ -51,7 +56,7 @@ def is_text(cell: str) -> bool:
     return not is_value(cell) and re.match(BLANK, cell) is None
 
 
-def sample(values: pl.Series, size: int = _SAMPLE) -> list[str]:
+def sample(values: pl.Series, size: int = 200) -> list[str]:
     """Some cells of a column of text, spread over its length."""
     some = values.gather_every(len(values) // (50 * size) + 1)
     filled = some.filter(some != "") if (some != "").any() else values.filter(values != "")
@@ -60,11 +65,8 @@ def sample(values: pl.Series, size: int = _SAMPLE) -> list[str]:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove. "1,234" proves none, and "1.234,5" a comma."""
-    marks = set()
-    for cell in cells:
-        if match := _NUMBER.fullmatch(_plain(cell)):
-            marks.add(_own_mark(match))
-    return marks - {""}
+    matches = (_NUMBER.fullmatch(_plain(cell)) for cell in cells)
+    return {_own_mark(match) for match in matches if match} - {""}
 
 
 def numbers(table: Table, column: Column) -> tuple[Array, str]:
@@ -83,7 +85,7 @@ def numbers(table: Table, column: Column) -> tuple[Array, str]:
 def _parsed(table: Table, column: Column) -> tuple[Array, str]:
     """Cast the plain cells in one pass, and parse each distinct other cell on its own."""
     cells = column.values
-    marks = decimal_marks(sample(cells)) or set(table.decimal or "")
+    marks = decimal_marks(sample(cells)) or set(table.mark)
     plain = cells
     if "," in marks:
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
@@ -118,7 +120,7 @@ def _parse(cell: str, marks: set[str], switch: bool) -> tuple[float, str]:
         return _SWITCHES[text.lower()], ""
     match = _NUMBER.fullmatch(text)
     if match is None or (match["sign"] == "(") != (match["after"] == ")"):
-        raise ValueError("which is not a number. Correct it, or empty the cell if it is missing.")
+        raise ValueError(_NO_NUMBER)
     digits = re.sub("['’ ]", "", match["digits"])
     mark = _own_mark(match) or ("." if digits.isdigit() else "".join(marks))
     if len(mark) != 1:
@@ -129,7 +131,7 @@ def _parse(cell: str, marks: set[str], switch: bool) -> tuple[float, str]:
     other = "," if mark == "." else "."
     whole, _, fraction = digits.partition(mark)
     if not f"{fraction}0".isdigit() or (other in whole and not _GROUPED[other].fullmatch(whole)):
-        raise ValueError("which is not a number. Correct it, or empty the cell if it is missing.")
+        raise ValueError(_NO_NUMBER)
     value = float(f"0{whole.replace(other, '')}.{fraction}e{match['power'] or 0}")
     negative = match["sign"] in ("-", "(") or match["after"] == "-"
     return -value if negative else value, match["unit"] or ""

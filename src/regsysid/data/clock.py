@@ -12,25 +12,10 @@ from regsysid._errors import DataError
 from regsysid._types import Array
 from regsysid.data import bare_times
 from regsysid.data.cells import is_value, numbers
-from regsysid.data.dates import DAY, HOUR, clock_seconds, kind_of, moments, without_clock_changes
-from regsysid.data.table import Column, Table, key
-
-_SPELLINGS = {
-    1e-9: "ns nsec nanos nanosecond",
-    1e-6: "us μs usec μsec micros microsec microsecond",
-    1e-3: "ms msec millis millisec millisecond",
-    1.0: "s sec second seg segundo sek sekunde sekunden seconde",
-    60.0: "min minute minuto minuten",
-    HOUR: "h hr hour hora std stunden heure",
-    DAY: "d day",
-}
-SECONDS = {
-    word + plural: size
-    for size, words in _SPELLINGS.items()
-    for word in words.split()
-    for plural in (("", "s") if len(word) > 1 and not word.endswith("s") else ("",))
-}
-"""The seconds in each unit of time."""
+from regsysid.data.dates import clock_seconds, date_seconds, kind_of
+from regsysid.data.names import DAY, HOUR, SECONDS, key
+from regsysid.data.options import GIVE_TIME_UNIT
+from regsysid.data.table import Column, Table
 
 _TIME_WORDS = {
     *("time", "times", "timestamp", "timestamps", "datetime", "date", "stamp", "elapsed", "epoch"),
@@ -45,7 +30,7 @@ _COUNTER = 2.0**32
 
 
 def find_clock(table: Table, signals: list[Column]) -> Column | None:
-    """The column, other than the signals, that holds dates, or is named as time and runs on."""
+    """The user's choice, or else a column that holds dates, or is named as time and runs on."""
     return find_clocks(table, signals)[-1]
 
 
@@ -55,6 +40,8 @@ def find_clocks(table: Table, signals: list[Column]) -> Sequence[Column | None]:
     Of several, the one with the finest stamps wins, and then one whose unit is certain. Where
     tables stand side by side, each with a time column like that, a signal has the one on its left.
     """
+    if table.options.time is not None:
+        return [table.find(table.options.time)] * (len(signals) or 1)
     first = next(filter(_holds_values, table.columns), None)
     kinds = {column: kind_of(column) for column in table.columns if column not in signals}
     clocks = [c for c, kind in kinds.items() if kind or _counts_time(table, c, c is first)]
@@ -77,18 +64,13 @@ def find_clocks(table: Table, signals: list[Column]) -> Sequence[Column | None]:
     return [next((c for c in heads[::-1] if place(c) < place(each)), best) for each in signals]
 
 
-def stamps(table: Table, column: Column, unit: str | None, date_order: str | None) -> Array:
+def stamps(table: Table, column: Column) -> Array:
     """The time of each row in seconds. Dates count from the earliest; NaN is no stamp."""
     day, within_day = _date_and_time(table, column)
     if within_day is None and day is None:
-        return _numeric_stamps(table, column, unit)
-    seconds: Array | float = 0.0
-    if within_day is not None:
-        seconds = clock_seconds(table, within_day, key(unit or within_day.unit))
-    if day is None:
-        return _from_earliest(_unwrapped(np.asarray(seconds)))
-    dates = moments(table, day, date_order, seconds)
-    return _from_earliest(without_clock_changes(dates, table.notes))
+        return _numeric_stamps(table, column)
+    seconds = np.zeros(1) if within_day is None else clock_seconds(table, within_day)
+    return _from_earliest(_unwrapped(seconds) if day is None else date_seconds(table, day, seconds))
 
 
 def _holds_values(column: Column) -> bool:
@@ -154,10 +136,10 @@ def _date_and_time(table: Table, column: Column) -> tuple[Column | None, Column 
     return (column, None) if kind == "date" else (None, column)
 
 
-def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
+def _numeric_stamps(table: Table, column: Column) -> Array:
     values, own = numbers(table, column)
     values[np.isinf(values)] = np.nan
-    stated = key(unit or (own if own != column.unit else _stated_unit(column)))
+    stated = key(table.options.time_unit or (own if own != column.unit else _stated_unit(column)))
     if np.isnan(values).all():
         raise DataError(f"{column.name!r} in {table.source} holds no times. Give dt= (--dt).")
     if 0.99 < np.nanmax(values) / _COUNTER < 1 and (np.diff(values) < -0.99 * _COUNTER).any():
@@ -181,7 +163,7 @@ def _numeric_stamps(table: Table, column: Column, unit: str | None) -> Array:
     if stated:
         raise DataError(
             f"The time in {table.source} is in {stated!r}, which is no unit known here. "
-            "Give time_unit= (--time-unit) as ns, us, ms, s, min, h or d, or give dt= (--dt)."
+            f"Give dt= (--dt), or {GIVE_TIME_UNIT}."
         )
     if not table.dt and (note := bare_times.doubt_about_seconds(first, column.name, table.source)):
         table.notes.append(note)
@@ -221,7 +203,7 @@ def _shown_unit(table: Table, column: Column, values: Array) -> str | None:
             continue
         if kind_of(other) or (_stated_unit(other) in SECONDS and _counts_time(table, other, False)):
             try:
-                seconds = stamps(replace(table, notes=[]), other, None, None)
+                seconds = stamps(replace(table, notes=[]), other)
             except DataError:
                 continue
             spans = [np.fmax.reduce(x) - np.fmin.reduce(x) for x in (seconds, values)]

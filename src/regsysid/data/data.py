@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from html import escape
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_LOADED_BYTES, check_limit
-from regsysid._text import printable
+from regsysid._text import escaped, printable
 from regsysid._types import Array
 from regsysid.data.runs import Run, as_runs, split_experiments
 from regsysid.data.signals import Signals, as_interval, counted, squeeze
@@ -267,7 +266,7 @@ class Data:
 
     def _repr_html_(self) -> str:
         row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-        return f"<table>{''.join(row.format(k, escape(v)) for k, v in self._summary())}</table>"
+        return f"<table>{''.join(row.format(k, escaped(v)) for k, v in self._summary())}</table>"
 
 
 def _own_names(x: Any, letter: str, channels: int) -> tuple[str, ...]:

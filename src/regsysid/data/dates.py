@@ -1,21 +1,18 @@
 """Dates and times of day, as seconds."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._types import Array
-from regsysid.data.cells import BLANK, sample
+from regsysid.data.cells import BLANK, PLAIN_NUMBER, sample
+from regsysid.data.names import DAY, HOUR, key
+from regsysid.data.options import DATE_ORDERS
 from regsysid.data.signals import counted
 from regsysid.data.table import Column, Table
 
-DAY, HOUR = 86_400.0, 3_600.0
-ORDERS = ("dmy", "mdy", "ymd")
-
-_PLAIN = re.compile(r"[-+]?\d{1,7}(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 _CLOCK = r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s?([AaPp][Mm])?"
 _TIME = re.compile(rf"(?:(\d+) days?,? )?{_CLOCK}")
 _DATE = re.compile(
@@ -26,21 +23,6 @@ _DATE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Moments:
-    """Dates, as seconds after an origin so as to keep their fractions.
-
-    Attributes:
-        seconds: The seconds after the origin; NaN where there is no date.
-        origin: The origin, in seconds since 1970.
-        local: Whether they were read from a wall clock, which daylight saving can move.
-    """
-
-    seconds: Array
-    origin: float
-    local: bool
-
-
 def kind_of(column: Column) -> str | None:
     """Whether a column holds a "date", a "clock" time or duration, or neither."""
     dtype = column.values.dtype
@@ -49,7 +31,7 @@ def kind_of(column: Column) -> str | None:
             "date" if dtype in (pl.Date, pl.Datetime) else "clock" if dtype.is_temporal() else None
         )
     cells = sample(column.values, 20)
-    if all(_PLAIN.fullmatch(cell) for cell in cells):
+    if all(PLAIN_NUMBER.fullmatch(cell) for cell in cells):
         return None
     cells = _tidied(column, pl.Series(cells, dtype=pl.String)).to_list()
     cells = [cell for cell in cells if not re.match(BLANK, cell)]
@@ -59,9 +41,9 @@ def kind_of(column: Column) -> str | None:
     return None
 
 
-def clock_seconds(table: Table, column: Column, unit: str) -> Array:
-    """Times of day and durations. "12:30" is hours and minutes unless ``unit`` says seconds."""
-    cells = column.values
+def clock_seconds(table: Table, column: Column) -> Array:
+    """Times of day and durations. "12:30" is hours and minutes, unless the unit is seconds."""
+    cells, unit = column.values, key(table.options.time_unit or column.unit)
     if cells.dtype != pl.String:
         ticks = cells.dt.total_nanoseconds() if cells.dtype == pl.Duration else cells.to_physical()
         return (ticks / 1e9).to_numpy(writable=True)
@@ -83,48 +65,48 @@ def clock_seconds(table: Table, column: Column, unit: str) -> Array:
     return DAY * np.nan_to_num(days) + HOUR * first + 60 * second + np.nan_to_num(third) + fraction
 
 
-def moments(table: Table, column: Column, order: str | None, within_day: Array | float) -> Moments:
-    """The dates of a column. If day and month could be swapped, the sampling decides.
+def date_seconds(table: Table, column: Column, within_day: Array) -> Array:
+    """Seconds after a column's first date, with those of a column of times of day added.
 
-    Args:
-        table: The table that it is from.
-        column: The column.
-        order: One of ``ORDERS``, if the user gave it.
-        within_day: Seconds to add to each date, from a column of times of day.
+    The hour by which a wall clock jumps, on a Sunday night in spring or autumn, is undone.
     """
-    if column.values.dtype != pl.String:
-        return _moments(column.values, within_day)
-    cells = _tidied(column, column.values)
-    first = next((cell for cell in cells.head(1000) if cell and _DATE.fullmatch(cell)), "")
-    # Orders that give one format, as all do for an ISO date, are one reading.
-    orders = {_format(first, each): each for each in reversed([order] if order else ORDERS)}
-    readings = {each: _parse(cells, each) for each in reversed(orders.values())}
-    fewest = min(readings.values(), key=pl.Series.null_count)
-    _refuse_unread(
-        table, column, fewest.is_null(), f"a date{f' in the order {order}' * bool(order)}"
-    )
-    valid = {
-        each: _moments(dates, within_day)
-        for each, dates in readings.items()
-        if dates.null_count() == fewest.null_count()
-    }
-    return _likeliest(table, column, list(valid.values()), first)
-
-
-def without_clock_changes(dates: Moments, notes: list[str]) -> Array:
-    """Undo the hour by which a wall clock jumps, on a Sunday night in spring or autumn."""
-    steps = np.diff(dates.seconds)
-    usual = _usual_step(dates.seconds)
-    if not dates.local or not 0 < usual <= HOUR:
-        return dates.seconds
-    shifts = np.zeros(len(dates.seconds))
+    dates = _dates(table, column, within_day) if column.values.dtype == pl.String else column.values
+    seconds = _elapsed(dates) + within_day
+    steps, usual = np.diff(seconds), _median_step(seconds)
+    if getattr(dates.dtype, "time_zone", None) or not 0 < usual <= HOUR:
+        return seconds
+    origin, shifts = np.datetime64(dates.drop_nulls()[0], "s"), np.zeros(len(seconds))
     for k in np.flatnonzero(abs(abs(steps - usual) - HOUR) <= max(usual / 2, 1.0)):
-        when = np.datetime64(round(dates.origin + dates.seconds[k] + usual), "s").item()
+        when = (origin + round(seconds[k] + usual)).item()
         if when.weekday() == 6 and when.hour <= 4 and when.month in (3, 4, 9, 10, 11):
             shifts[k + 1] = HOUR if steps[k] < usual else -HOUR
     if changes := int(np.count_nonzero(shifts)):
-        notes.append(f"Undid {counted(changes, 'clock change')} of one hour, for daylight saving.")
-    return dates.seconds + np.cumsum(shifts)
+        seconds += np.cumsum(shifts)
+        count = counted(changes, "clock change")
+        table.notes.append(f"Undid {count} of one hour, for daylight saving.")
+    return seconds
+
+
+def _dates(table: Table, column: Column, within_day: Array) -> pl.Series:
+    """The dates in a column of text. If day and month could be swapped, the sampling decides."""
+    cells, order = _tidied(column, column.values), table.options.date_order
+    first = next((cell for cell in cells.head(1000) if cell and _DATE.fullmatch(cell)), "")
+    # Orders that give one format, as all do for an ISO date, are one reading.
+    orders = {_format(first, each): each for each in reversed([order] if order else DATE_ORDERS)}
+    readings = [_parse(cells, each) for each in reversed(orders.values())]
+    fewest = min(readings, key=pl.Series.null_count)
+    what = f"a date in the order {order}" if order else "a date"
+    _refuse_unread(table, column, fewest.is_null(), what)
+    readings = [dates for dates in readings if dates.null_count() == fewest.null_count()]
+    if len(readings) == 1:
+        return fewest
+    best = _likeliest([_elapsed(dates) + within_day for dates in readings])
+    if best is None:
+        raise DataError(
+            f"{table.source}: the dates in {column.name!r}, such as {first!r}, could have the "
+            "day or the month first. Say which, with date_order='dmy' or 'mdy' (--date-order)."
+        )
+    return readings[best]
 
 
 def _tidied(column: Column, cells: pl.Series) -> pl.Series:
@@ -147,12 +129,12 @@ def _tidied(column: Column, cells: pl.Series) -> pl.Series:
     return cells
 
 
-def _moments(dates: pl.Series, within_day: Array | float) -> Moments:
-    ticks = dates.dt.epoch("us" if dates.dtype != pl.Datetime("ns") else "ns")
-    rate = 1e9 if dates.dtype == pl.Datetime("ns") else 1e6
-    origin = next(iter(ticks.drop_nulls().head(1)), 0)
-    seconds = (ticks - origin).cast(pl.Float64).to_numpy() / rate + within_day
-    return Moments(seconds, origin / rate, getattr(dates.dtype, "time_zone", None) is None)
+def _elapsed(dates: pl.Series) -> Array:
+    """Seconds after the first date, which keep their fractions as those since 1970 would not."""
+    fine = dates.dtype == pl.Datetime("ns")
+    ticks = dates.dt.epoch("ns" if fine else "us")
+    ticks -= next(iter(ticks.drop_nulls().head(1)), 0)
+    return ticks.cast(pl.Float64).to_numpy() / (1e9 if fine else 1e6)
 
 
 def _parse(cells: pl.Series, order: str) -> pl.Series:
@@ -195,28 +177,17 @@ def _format(cell: str, order: str) -> str:
     return form
 
 
-def _likeliest(table: Table, column: Column, readings: list[Moments], example: str) -> Moments:
-    """The reading with the shortest span, if the others differ from it only by longer gaps."""
-    if len(readings) == 1:
-        return readings[0]
-    readings = sorted(readings, key=lambda each: np.nansum(abs(np.diff(each.seconds))))
-    steps = [_usual_step(each.seconds) for each in readings]
-    if max(steps) <= 1.01 * min(steps):
-        return readings[0]
-    even = [
-        each
-        for each, step in zip(readings, steps, strict=True)
-        if np.nanmax(abs(np.diff(each.seconds) - step)) < 0.2 * step
-    ]
-    if len(even) != 1:
-        raise DataError(
-            f"{table.source}: the dates in {column.name!r}, such as {example!r}, could have the "
-            "day or the month first. Say which, with date_order='dmy' or 'mdy' (--date-order)."
-        )
-    return even[0]
+def _likeliest(readings: list[Array]) -> int | None:
+    """The shortest, if the others differ from it only by longer gaps; or the only even one."""
+    steps = np.array([_median_step(seconds) for seconds in readings])
+    moves = np.diff(readings)
+    if steps.max() <= 1.01 * steps.min():
+        return int(np.nansum(abs(moves), axis=1).argmin())
+    even = np.flatnonzero(np.nanmax(abs(moves - steps[:, None]), axis=1) < 0.2 * steps)
+    return int(even[0]) if len(even) == 1 else None
 
 
-def _usual_step(seconds: Array) -> float:
+def _median_step(seconds: Array) -> float:
     steps = abs(np.diff(seconds))
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
 

@@ -1,7 +1,7 @@
 """Lowering the sampling rate of a signal that has offsets, edges and missing samples."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import firwin, resample_poly
 
 from regsysid._types import Array
 from regsysid.data.signals import interpolate_missing
@@ -19,9 +19,10 @@ def decimate(x: Array, factor: int) -> Array:
     signal is mirrored, which keeps the level and averages the noise there as elsewhere. Missing
     samples are bridged for the filter; a new sample is missing if most of those it stands for were.
     """
-    lags = np.arange(-REACH * factor, REACH * factor + 1)
-    taps = np.sinc(CUTOFF * lags / factor) * np.kaiser(len(lags), 6.0)
-    result = _filtered(interpolate_missing(x), taps / taps.sum(), factor)
+    if len(x) == 1:  # SciPy can't mirror one sample.
+        return x
+    taps = firwin(2 * REACH * factor + 1, CUTOFF / factor, window=("kaiser", 6.0))
+    result = np.ascontiguousarray(_filtered(interpolate_missing(x), taps, factor))
     missing = np.isnan(x)
     if missing.any():
         width = factor // 2 * 2 + 1
@@ -30,16 +31,5 @@ def decimate(x: Array, factor: int) -> Array:
 
 
 def _filtered(x: Array, taps: Array, factor: int) -> Array:
-    """Every k-th sample of a centred convolution, as one matrix product on blocks of k samples."""
-    count, blocks = -(-len(x) // factor), -(-len(taps) // factor)
-    phases = np.pad(taps, (0, blocks * factor - len(taps))).reshape(blocks, factor)
-    before = len(taps) // 2
-    after = (count + blocks) * factor - len(x) - before
-    result = np.empty((count, x.shape[1]))
-    for k, channel in enumerate(x.T):
-        # Without its first value, a constant channel stays constant to the last bit.
-        padded = np.pad(channel - channel[0], (before, after), mode="reflect")
-        parts = phases @ padded.reshape(-1, factor).T
-        shifted = sliding_window_view(parts, count, axis=1)
-        result[:, k] = channel[0] + np.einsum("iij->j", shifted[:, :blocks])
-    return result
+    # Without its first value, a constant channel stays constant to the last bit.
+    return x[0] + resample_poly(x - x[0], 1, factor, window=taps, padtype="reflect")

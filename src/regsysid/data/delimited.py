@@ -5,15 +5,15 @@ import io
 import re
 from collections import Counter
 from itertools import islice
-from pathlib import Path
 
 import polars as pl
 from bs4.dammit import UnicodeDammit
 
 from regsysid._errors import DataError
-from regsysid.data import bulk, prints
-from regsysid.data.cells import is_text, is_value
-from regsysid.data.layout import COMMENT, HEAD, tabulate
+from regsysid.data import prints
+from regsysid.data.cells import COMMENT, is_text, is_value
+from regsysid.data.layout import HEAD, tabulate
+from regsysid.data.options import Options
 from regsysid.data.table import Table
 
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
@@ -25,45 +25,19 @@ _SPACED = r'"[^"]*"|(?:^[#%]+ *)?\S+(?: [(\[][^\d)\]][^)\]]*[)\]])?'
 """A cell between spaces, with a comment's marker before it and a unit after it."""
 
 
-def read_delimited(path: Path, decimal: str | None, encoding: str | None) -> Table:
-    """The table in a text file."""
-    if path.stat().st_size > 4 * bulk.END and (table := _in_bulk(path, decimal, encoding)):
-        return table
-    return text_table(path.name, _decoded(path.read_bytes(), encoding), decimal)
-
-
-def text_table(source: str, text: str, decimal: str | None) -> Table:
+def text_table(source: str, text: str, options: Options) -> Table:
     """The table in a text."""
-    rows, separator = _cells(source, text)
-    return tabulate(source, rows, decimal, separator)
+    rows, separator = split_cells(source, text)
+    return tabulate(source, rows, options, separator)
 
 
-def _in_bulk(path: Path, decimal: str | None, encoding: str | None) -> Table | None:
-    """The same table, faster, if the file's middle holds nothing but rows of data."""
-    head, middle, tail = bulk.in_three(path)
-    if b"\0" in head or not middle.lines:
-        return None
-    before, skipped = _decoded(head, encoding).count("\n"), middle.lines
-    try:
-        rows, separator = _cells(path.name, _decoded(head + tail, encoding))
-        rows = rows.with_columns(
-            pl.col("line") + (pl.col("line") > before) * pl.lit(skipped, pl.UInt32)
-        )
-        ends = tabulate(path.name, rows, decimal, separator)
-    except DataError:
-        return None
-    return bulk.with_middle(ends, middle, separator, before) if separator else None
+def decoded(content: bytes, encoding: str | None) -> str:
+    """The text, with the line ends of any system as line feeds."""
+    text = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=ENCODINGS)
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text.unicode_markup, True)
 
 
-def _decoded(content: bytes, encoding: str | None) -> str:
-    given = [encoding] if encoding else []
-    text = UnicodeDammit(content, given, user_encodings=ENCODINGS).unicode_markup or ""
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text
-
-
-def _cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
+def split_cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
     """The rows of cells in a text, and what parts them."""
     text = prints.unwrapped(text, _some_lines)
     lines = _some_lines(text)

@@ -1,14 +1,14 @@
-"""Tables that are typed already: dataframes, mappings of arrays, and Parquet files."""
+"""Tables that are typed already: dataframes, and mappings of arrays."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from regsysid._errors import DataError
+from regsysid.data.names import split_unit
+from regsysid.data.options import Options
 from regsysid.data.table import Column, Table
 
 
@@ -17,7 +17,7 @@ def is_frame(source: Any) -> bool:
     return isinstance(source, Mapping | pl.LazyFrame) or hasattr(source, "columns")
 
 
-def frame_table(frame: Any, source: str = "Dataframe", decimal: str | None = None) -> Table:
+def frame_table(frame: Any, source: str, options: Options) -> Table:
     """The columns of a mapping, or of a pandas, Polars or Arrow table, and a pandas time index."""
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     if hasattr(frame, "items"):
@@ -30,39 +30,14 @@ def frame_table(frame: Any, source: str = "Dataframe", decimal: str | None = Non
         items.append(("Time" if index.name is None else index.name, index))
     if not items:
         raise DataError(f"There are no columns in {source}.")
-    return Table(source, tuple(_column(*item) for item in items), decimal=decimal)
+    return Table(source, tuple(_column(*item) for item in items), options)
 
 
 def _column(name: object, values: Any) -> Column:
     """A column of several levels of names answers to each."""
     levels = tuple(map(str, name)) if isinstance(name, tuple) else (str(name),)
-    return replace(Column.titled(" ".join(levels), _series(name, values)), aliases=levels)
-
-
-def parquet_rows(path: Path, first: int, count: int, names: list[str] | None = None) -> Table:
-    """Some rows of a Parquet file, in all its columns or in the named ones."""
-    try:
-        rows = _scan(path).select(pl.all() if names is None else pl.selectors.by_name(names))
-        return frame_table(rows.slice(first, count).collect(), path.name)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise _unreadable(path, error) from None
-
-
-def parquet_shape(path: Path) -> tuple[int, list[str]]:
-    """The number of rows and the columns' names, from the file's footer alone."""
-    try:
-        return _scan(path).select(pl.len()).collect().item(), _scan(path).collect_schema().names()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise _unreadable(path, error) from None
-
-
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.resolve(), glob=False)
-
-
-def _unreadable(path: Path, error: Exception) -> DataError:
-    cause = str(error).partition("\n")[0]
-    return DataError(f"{path.name} can't be read as Parquet ({cause}). Write it again.")
+    bare, unit = split_unit(" ".join(levels))
+    return Column(bare, _series(name, values), unit, levels)
 
 
 def _series(name: object, values: Any) -> pl.Series:

@@ -4,8 +4,9 @@ import re
 
 import polars as pl
 
-from regsysid.data.cells import is_value
-from regsysid.data.table import Column, split_unit
+from regsysid.data.cells import COMMENT, is_value
+from regsysid.data.names import split_unit
+from regsysid.data.table import Column
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,8}[/%°²³·^].{0,8}|-|1|"
@@ -18,7 +19,7 @@ _ROWS = 6
 
 
 def name_columns(
-    above: list[list[str]], cells: list[pl.Series], values: tuple[int, ...], comment: str
+    above: list[list[str]], cells: list[pl.Series], values: tuple[int, ...]
 ) -> tuple[tuple[Column, ...], bool]:
     """The columns with their names, and whether any row gave names.
 
@@ -29,9 +30,8 @@ def name_columns(
         above: The rows above the data.
         cells: The cells of each column.
         values: The columns that hold values, as opposed to text or nothing.
-        comment: The pattern with which a comment starts.
     """
-    rows = _header_rows(above, cells, values, comment)
+    rows = _header_rows(above, cells, values)
     blank = [""] * len(cells)
     at = next((k for k in range(len(rows) - 1, 0, -1) if _is_units(rows[k], values)), len(rows))
     units = rows[at] if at < len(rows) else blank
@@ -51,12 +51,12 @@ def name_columns(
 
 
 def _header_rows(
-    above: list[list[str]], cells: list[pl.Series], values: tuple[int, ...], comment: str
+    above: list[list[str]], cells: list[pl.Series], values: tuple[int, ...]
 ) -> list[list[str]]:
     """The last rows that speak of most columns. Comments count only if nothing else does."""
     width = len(cells)
-    plain = [row for row in above if not re.match(comment, row[0])]
-    commented = [_uncommented(row, values) for row in above if re.match(comment, row[0])]
+    plain = [row for row in above if not re.match(COMMENT, row[0])]
+    commented = [_uncommented(row, values) for row in above if re.match(COMMENT, row[0])]
     commented = [row for row in commented if not any(row[width:]) and not any(map(is_value, row))]
     if plain and len(plain[-1]) == width - 1 and _lacks_first_name(cells):
         plain[-1] = ["", *plain[-1]]

@@ -1,6 +1,6 @@
 """A look at a file before fitting: its columns, its sampling and what is wrong with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -8,17 +8,19 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_CHANNELS
+from regsysid._text import Table as TextTable
 from regsysid._text import printable
 from regsysid._types import Array
-from regsysid.data.assembly import on_grid
 from regsysid.data.cells import is_value, sample
 from regsysid.data.clock import find_clock
 from regsysid.data.dates import kind_of
-from regsysid.data.frames import parquet_rows, parquet_shape
+from regsysid.data.options import Options
+from regsysid.data.parquet import ParquetFile
 from regsysid.data.quality import bad_rows, is_flags, signal
 from regsysid.data.runs import CHUNK
-from regsysid.data.signals import as_interval, counted
-from regsysid.data.sources import Options, locate, open_tables
+from regsysid.data.sampling import on_grid
+from regsysid.data.signals import counted
+from regsysid.data.sources import locate, open_tables
 from regsysid.data.table import Column, Table
 from regsysid.data.tags import on_one_clock, tags_of
 
@@ -74,20 +76,15 @@ class Inspection:
     def __repr__(self) -> str:
         sampling = "" if self.dt is None else f", dt = {self.dt:.6g} s"
         sampling += "" if self.time is None else f" from {self.time!r}"
-        rows = [("#", "Column", "Unit", "Kind", "Missing", "Least", "Greatest", "")]
+        rows = []
         for number, c in enumerate(self.columns, 1):
             low, high = ("" if x is None else f"{x:.6g}" for x in (c.low, c.high))
             missing = f"{c.missing:,}" if c.missing else ""
             rows.append((str(number), c.name, c.unit, c.kind, missing, low, high, c.remark))
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        table = [
-            "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, "><<<>>><", widths, strict=True))
-            for row in rows
-        ]
+        table = TextTable(("#", "Column", "Unit", "Kind", "Missing", "Least", "Greatest", ""), rows)
         remarks = [f"Note: {x}" for x in self.notes] + [f"Problem: {x}" for x in self.problems]
         title = f"{self.source}: {counted(self.rows, 'row')}{sampling}"
-        lines = [title, "", *table, *([""] if remarks else []), *remarks]
-        return "\n".join(printable(line.rstrip()) for line in lines)
+        return (f"{printable(title)}\n\n{table}\n\n" + "\n".join(map(printable, remarks))).rstrip()
 
 
 def inspect(
@@ -106,25 +103,23 @@ def inspect(
 
     The arguments are those of ``read``. A fault in one column is listed, not raised.
     """
-    dt = None if dt is None else as_interval(dt)
     options = Options(time, dt, time_unit, decimal, date_order, sheet, variable, encoding)
     table, rows = _first_table(source, options)
     problems: list[str] = []
     if tags := tags_of(table):
         table.notes.append("Each row is one sample of one tag. Name tags as you would columns.")
         try:
-            table = on_one_clock(table, [*tags[:MAX_CHANNELS]], 0, options) or table
-            options = replace(options, time=None, time_unit=None)
+            table = on_one_clock(table, [*tags[:MAX_CHANNELS]], 0) or table
         except DataError as error:
             problems.append(f"{error} The tags are {', '.join(tags[:MAX_CHANNELS])}.")
-    clock = find_clock(table, []) if options.time is None else table.find(options.time)
+    clock, dt = find_clock(table, []), options.dt
     channels: dict[Column, Array] = {}
     columns = tuple(_summary(table, c, clock, channels, problems) for c in table.columns)
     length = len(clock.values) if clock else max(len(column.values) for column in table.columns)
     channels = {column: values for column, values in channels.items() if len(values) == length}
-    values = np.column_stack([np.empty((length, 0)), *channels.values()])
+    values = np.array([*channels.values()]).reshape(len(channels), length).T
     try:
-        clock, _, dt = on_grid(table, [], values, 0, options)
+        clock, _, dt = on_grid(table, [], values, 0)
         if dt is None:
             problems.append("No column tells the time. Give time= (--time) or dt= (--dt).")
     except DataError as error:
@@ -137,9 +132,9 @@ def inspect(
 def _first_table(source: Any, options: Options) -> tuple[Table, int]:
     kind, source = locate(source)
     if kind == "parquet":
-        rows, names = parquet_shape(source)
-        shown = 16 * CHUNK // max(len(names), 16)
-        table = parquet_rows(source, 0, shown)
+        file = ParquetFile(source.resolve(), options)
+        rows, shown = file.length(), 16 * CHUNK // max(len(file.names()), 16)
+        table = file.table(range(shown))
         if rows > shown:
             table.notes.append(f"Only the first {shown:,} rows were looked at.")
         return table, rows
@@ -175,7 +170,8 @@ def _summary(
     known = values[~np.isnan(values)]
     if not len(known):
         return ColumnSummary(column.name, unit, "number", len(values), remark="empty")
-    levels = len(np.unique(known))
+    levels = len(np.unique(known[:1000]))
+    levels = levels if levels > 10 else len(np.unique(known))
     remarks = ["constant" if levels == 1 else f"{levels} levels" if levels <= 10 else ""]
     remarks = ["one value"] if len(known) == 1 else remarks
     if len(values) not in (1, max(len(other.values) for other in table.columns)):

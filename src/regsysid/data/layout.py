@@ -2,22 +2,20 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_COLUMNS, check_limit
-from regsysid.data.cells import BLANK, VALUE, decimal_marks, is_text, is_value, sample
+from regsysid.data.cells import BLANK, COMMENT, VALUE, decimal_marks, is_text, is_value, sample
 from regsysid.data.header import name_columns
+from regsysid.data.options import Options
 from regsysid.data.signals import counted
 from regsysid.data.table import Table
 
 HEAD = 1000
 """The rows among which the table must begin."""
-COMMENT = r"^\s*(?:#(?:[^A-Z#]|[A-Z](?:[^A-Z/]|$)|$)|#+ |%|//|```)"
-"""The start of a comment, but not of a spreadsheet's #N/A or #DIV/0!."""
-
 SPACE = ' \t\n\xa0\ufeff\0\x1a"'
 _SUMMARY = re.compile(
     r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|min(imum)?|max(imum)?|low|high"
@@ -47,7 +45,7 @@ class _Shape:
         votes: Counter[int] = Counter()
         for row in rows:
             for k, cell in enumerate(row):
-                votes[k] += is_value(cell) - is_text(cell)
+                votes[k] += is_value(cell) or -is_text(cell)
         width = max(widths, key=lambda n: (widths[n], n), default=0)
         return cls(width, tuple(k for k in range(width) if votes[k] > 0), votes[0] < 0)
 
@@ -73,7 +71,7 @@ class _Shape:
         return remarks == 1 and self.tally(row) == (len(self.values) - 1, 1)
 
 
-def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: str = "") -> Table:
+def tabulate(source: str, rows: pl.DataFrame, options: Options, separator: str = "") -> Table:
     """The table in rows that each have a ``line`` and a list of ``cells``, as text."""
     widths = rows["cells"].list.len()
     widest = int(widths.to_numpy().max(initial=0))
@@ -102,10 +100,10 @@ def tabulate(source: str, rows: pl.DataFrame, decimal: str | None, separator: st
     width = max([shape.width, *(len(row) for row in above[-1:] if shape.tally(row)[1] > 1)])
     body = _without_torn_rows(source, body, shape, width, notes)
     cells = [_column(body, k) for k in range(width)]
-    columns, headed = name_columns(above, cells, shape.values, COMMENT)
+    columns, headed = name_columns(above, cells, shape.values)
     preamble = "\n".join([*map(" ".join, above), *(column.title for column in columns)])
-    table = Table(source, columns, body["line"], headed, decimal, preamble=preamble, notes=notes)
-    return table if decimal else replace(table, decimal=_decimal_mark(cells, separator))
+    lines, mark = body["line"], _decimal_mark(cells, separator)
+    return Table(source, columns, options, lines, headed, mark, preamble=preamble, notes=notes)
 
 
 def _cells(rows: pl.DataFrame) -> list[list[str]]:
@@ -221,10 +219,10 @@ def _without_torn_rows(
 
 
 def _decimal_mark(columns: list[pl.Series], separator: str) -> str | None:
-    marks = decimal_marks(cell for cells in columns for cell in sample(cells, 100))
+    some = {cell for cells in columns for cell in sample(cells, 100)}
+    marks = decimal_marks(some)
     if not marks and separator == ";":
-        commas = any(re.search(r"\d,\d", cell) for cells in columns for cell in sample(cells, 100))
-        return "," if commas else None
+        return "," if any(re.search(r"\d,\d", cell) for cell in some) else None
     return marks.pop() if len(marks) == 1 else None
 
 

@@ -14,12 +14,14 @@ from scipy.io.matlab import MatReadError
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_COLUMNS, MAX_LOADED_BYTES, check_limit
-from regsysid.data.clock import SECONDS
-from regsysid.data.table import Column, Table, key
+from regsysid.data.names import SECONDS, key
+from regsysid.data.options import Options
+from regsysid.data.table import Column, Table
 
 
-def read_matlab(path: Path, variable: str | None) -> list[Table]:
+def read_matlab(path: Path, options: Options) -> list[Table]:
     """One table an experiment, from the whole file or from one variable of it."""
+    variable = options.variable
     variables = _load(path, variable)
     records = [name for name, value in variables.items() if _is_iddata(value)]
     if variable is None and len(records) == 1 == len(variables):
@@ -31,12 +33,19 @@ def read_matlab(path: Path, variable: str | None) -> list[Table]:
                 f"{path.name} holds the records {', '.join(map(repr, records))}. "
                 "Choose one with variable= (--variable)."
             )
-        return [_table(path.name, columns, headed=True)]
-    source, value = f"{path.name}, variable {variable!r}", variables[variable]
-    if _is_iddata(value):
-        return list(_experiments(source, value))
-    named = isinstance(value, dict)
-    return [_table(source, tuple(_columns(value) if named else _matrix("", value)), named)]
+        source, named = path.name, True
+    else:
+        source, value = f"{path.name}, variable {variable!r}", variables[variable]
+        if _is_iddata(value):
+            return list(_experiments(source, value, options))
+        named = isinstance(value, dict)
+        columns = tuple(_columns(value) if named else _matrix("", value))
+    if not columns:
+        raise DataError(
+            f"{source} holds no real vectors or matrices. Save a table's columns as plain "
+            "variables, and an iddata as struct(data)."
+        )
+    return [Table(source, columns, options, headed=named)]
 
 
 def _load(path: Path, variable: str | None) -> dict[str, Any]:
@@ -63,15 +72,6 @@ def _load(path: Path, variable: str | None) -> dict[str, Any]:
             "another object, save its columns as plain variables, or an iddata as struct(data)."
         ) from None
     return {name: loaded[name] for name in names if name in loaded}
-
-
-def _table(source: str, columns: tuple[Column, ...], headed: bool) -> Table:
-    if not columns:
-        raise DataError(
-            f"{source} holds no real vectors or matrices. Save a table's columns as plain "
-            "variables, and an iddata as struct(data)."
-        )
-    return Table(source, columns, headed=headed)
 
 
 def _columns(variables: dict[str, Any], prefix: str = "") -> Iterator[Column]:
@@ -102,7 +102,7 @@ def _is_iddata(value: Any) -> bool:
     return isinstance(value, dict) and {"InputData", "OutputData", "Ts"} <= set(value)
 
 
-def _experiments(source: str, record: dict[str, Any]) -> Iterator[Table]:
+def _experiments(source: str, record: dict[str, Any], options: Options) -> Iterator[Table]:
     if key(str(record.get("Domain", "time"))) == "frequency":
         raise DataError(f"{source} is in the frequency domain. Pass a record in time.")
     count = len(_cells(record["OutputData"]))
@@ -117,6 +117,7 @@ def _experiments(source: str, record: dict[str, Any]) -> Iterator[Table]:
         yield Table(
             source if count == 1 else f"{source}, experiment {k + 1}",
             (*inputs, *outputs, *clock),
+            options,
             dt=dt if dt > 0 else None,
             inputs=tuple(column.name for column in inputs),
             outputs=tuple(column.name for column in outputs),

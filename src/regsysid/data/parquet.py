@@ -1,23 +1,26 @@
 """Parquet files, which are read chunk by chunk when they are large."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_LOADED_BYTES
 from regsysid._types import Array
-from regsysid.data.assembly import AGREEMENT, Choice, assemble, choose, signals_of
+from regsysid.data.assembly import Choice, assemble, choose, signals_of
 from regsysid.data.clock import find_clock, stamps
 from regsysid.data.data import Data
 from regsysid.data.dates import kind_of
-from regsysid.data.frames import parquet_rows, parquet_shape
+from regsysid.data.frames import frame_table
+from regsysid.data.options import Options
 from regsysid.data.quality import flags_of, signal
 from regsysid.data.runs import CHUNK, Run
-from regsysid.data.sources import Options
-from regsysid.data.table import Column, Table
+from regsysid.data.sampling import AGREEMENT
+from regsysid.data.table import Table
 from regsysid.data.time_axis import even_step, rounded
 
 LAZY_BYTES = 2**28
@@ -27,19 +30,47 @@ PREVIEW = 10_000
 
 
 @dataclass(frozen=True)
+class ParquetFile:
+    """A file at an absolute path, of which nothing is read until it is asked for."""
+
+    path: Path
+    options: Options
+
+    def length(self) -> int:
+        """The number of rows, from the footer alone."""
+        return self._collected(pl.len()).item()
+
+    def names(self) -> list[str]:
+        """Those of the columns, as they are stored."""
+        return self._collected(pl.all(), range(0)).columns
+
+    def table(self, rows: range, names: Sequence[str] = ()) -> Table:
+        """Some rows, in the named columns or in all."""
+        frame = self._collected(pl.selectors.by_name(names) if names else pl.all(), rows)
+        return frame_table(frame, self.path.name, self.options)
+
+    def _collected(self, columns: pl.Expr, rows: range = range(1)) -> pl.DataFrame:
+        try:
+            query = pl.scan_parquet(self.path, glob=False).select(columns)
+            return query.slice(rows.start, len(rows)).collect()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DataError(
+                f"{self.path.name} can't be read as Parquet ({cause}). Write it again."
+            ) from None
+
+
+@dataclass(frozen=True)
 class Channels:
-    """Columns of a Parquet file that slice like an array, and are read when converted to one.
+    """Columns of a file that slice like an array, and are read when converted to one.
 
     Attributes:
-        path: The file.
-        names: The stored names of the channels.
-        flags: The stored name of each channel's quality flags, or None.
+        names: For each channel, its stored name and that of its quality flags if it has any.
         rows: The rows of the file that they cover.
     """
 
-    path: Path
-    names: tuple[str, ...]
-    flags: tuple[str | None, ...]
+    file: ParquetFile
+    names: Sequence[Sequence[str]]
     rows: range
 
     @property
@@ -55,65 +86,48 @@ class Channels:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         values = np.empty(self.shape)
-        for k, (name, flags) in enumerate(zip(self.names, self.flags, strict=True)):
-            stored = [name] if flags is None else [name, flags]
-            table = parquet_rows(self.path, self.rows.start, len(self), stored)
+        for k, names in enumerate(self.names):
+            table = self.file.table(self.rows, names)
             if len(table.columns[0].values) != len(self):
-                raise DataError(f"{self.path.name} has changed since it was opened. Read it again.")
+                raise DataError(f"{table.source} has changed since it was opened. Read it again.")
             values[:, k] = signal(table, table.columns[0])[0]
         return values
 
 
-def read_parquet(path: Path, inputs: Choice, outputs: Choice, options: Options) -> Data:
+def read_parquet(file: ParquetFile, inputs: Choice, outputs: Choice) -> Data:
     """The record in a Parquet file. Only the columns that it needs are ever read in full."""
-    length, names = parquet_shape(path)
-    if length <= PREVIEW:
-        return assemble(parquet_rows(path, 0, length), inputs, outputs, options)
-    preview = parquet_rows(path, 0, PREVIEW)
-    stored = dict(zip(preview.columns, names, strict=True))
+    rows, preview, options = range(file.length()), file.table(range(PREVIEW)), file.options
+    if len(rows) <= PREVIEW:
+        return assemble(preview, inputs, outputs)
+    stored = dict(zip(preview.columns, file.names(), strict=True))
     columns, nu = choose(preview, inputs, outputs)
-    flags = [flags_of(preview, column) for column in columns]
-    clock = find_clock(preview, columns) if options.time is None else preview.find(options.time)
-    size = 8 * length * len(columns)
+    names = [[stored[c] for c in (each, flags_of(preview, each)) if c] for each in columns]
+    clock, size = find_clock(preview, columns), 8 * len(rows) * len(columns)
     if size > LAZY_BYTES:
-        start, dt = (0.0, options.dt) if clock is None else _sampling(path, stored[clock], options)
+        start, dt = (0.0, options.dt) if clock is None else _sampling(file, stored[clock])
         if clock is None or dt is not None:
-            parts = [(stored[c], f and stored[f]) for c, f in zip(columns, flags, strict=True)]
-            u, y = (_channels(path, side, length) for side in (parts[:nu], parts[nu:]))
-            signals = signals_of(columns, [column.unit for column in columns], nu, dt)
-            return Data._of([Run(u, y, start)], signals, ())
+            run = Run(Channels(file, names[:nu], rows), Channels(file, names[nu:], rows), start)
+            return Data._of([run], signals_of(columns, [c.unit for c in columns], nu, dt), ())
         if size > MAX_LOADED_BYTES:
             raise DataError(
-                f"{path.name} is too large to load, and {clock.name!r} is not evenly spaced. "
+                f"{preview.source} is too large to load, and {clock.name!r} is not evenly spaced. "
                 "Split the file at its gaps, or give dt= (--dt) to take the rows as even."
             )
-    dated = [column for column in preview.columns if kind_of(column)]
-    needed = [c for c in preview.columns if c in (*columns, *flags, clock, *dated)]
-    table = _in_full(preview, parquet_rows(path, 0, length, [stored[c] for c in needed]), needed)
-    if clock is not None and options.time is None:
-        options = options if options.dt else replace(options, time=clock.title)
-    return assemble(table, inputs, outputs, options)
+    # The columns that aren't needed keep their places, but have no rows.
+    needed = {stored[c] for c in preview.columns if c is clock or kind_of(c)}.union(*names)
+    loaded = dict(zip(needed, file.table(rows, [*needed]).columns, strict=True))
+    whole = (loaded.get(name, replace(c, values=c.values.clear())) for c, name in stored.items())
+    if clock is not None and options.time is None and not options.dt:
+        options = replace(options, time=clock.title)
+    return assemble(replace(preview, columns=tuple(whole), options=options), inputs, outputs)
 
 
-def _in_full(preview: Table, full: Table, needed: list[Column]) -> Table:
-    """The preview with these columns in full. The others keep their places, but no rows."""
-    loaded = dict(zip(needed, full.columns, strict=True))
-    columns = [loaded.get(c, replace(c, values=c.values.clear())) for c in preview.columns]
-    return replace(preview, columns=tuple(columns))
-
-
-def _channels(path: Path, parts: list[tuple[str, Any]], length: int) -> Channels:
-    names, flags = tuple(name for name, _ in parts), tuple(flag for _, flag in parts)
-    return Channels(path.resolve(), names, flags, range(length))
-
-
-def _sampling(path: Path, clock: str, options: Options) -> tuple[float, float | None]:
+def _sampling(file: ParquetFile, clock: str) -> tuple[float, float | None]:
     """The first stamp and the interval, from one pass over the stamps. None if they are uneven."""
-    length, _ = parquet_shape(path)
-    start, steps, counts = 0.0, [], []
+    length, start, steps, counts = file.length(), 0.0, [], []
     for first in range(0, length - 1, CHUNK):
-        table = parquet_rows(path, first, CHUNK + 1, [clock])
-        time = stamps(table, table.columns[0], options.time_unit, options.date_order)
+        table = file.table(range(first, first + CHUNK + 1), [clock])
+        time = stamps(table, table.columns[0])
         start = start if first else float(time[0])
         even = not np.isnan(time).any() and even_step(time, 0.24) is not None
         steps.append((time[-1] - time[0]) / (len(time) - 1) if even else np.nan)
@@ -121,5 +135,5 @@ def _sampling(path: Path, clock: str, options: Options) -> tuple[float, float | 
     dt = float(np.average(steps, weights=counts))
     # A short last chunk has too few steps to average the jitter out.
     if not np.all(abs(np.array(steps) - dt) <= dt * (AGREEMENT + 0.5 / np.array(counts))):
-        return 0.0, options.dt
-    return start, options.dt or rounded(dt, 0.25 * dt / length)
+        return 0.0, file.options.dt
+    return start, file.options.dt or rounded(dt, 0.25 * dt / length)

@@ -11,8 +11,9 @@ import polars as pl
 from regsysid._limits import MAX_COLUMNS
 from regsysid._types import Array, Mask
 from regsysid.data.cells import numbers
+from regsysid.data.names import key
 from regsysid.data.signals import counted
-from regsysid.data.table import Column, Table, key
+from regsysid.data.table import Column, Table
 
 CODES = (-9999.0, -99999.0, -999.0, -999.25, -32768.0, 9.9e37, -9.9e37, 9.91e37)
 """What historians and instruments write when they have no value."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_CHANNELS, check_limit
-from regsysid.data.assembly import AGREEMENT, Choice, assemble
+from regsysid.data.assembly import Choice, assemble
 from regsysid.data.data import Data
-from regsysid.data.parquet import read_parquet
-from regsysid.data.signals import as_interval
-from regsysid.data.sources import Options, locate, open_tables
-from regsysid.data.table import key
+from regsysid.data.names import key
+from regsysid.data.options import Options
+from regsysid.data.parquet import ParquetFile, read_parquet
+from regsysid.data.sampling import AGREEMENT
+from regsysid.data.sources import locate, open_tables
 
 Columns = str | int | Sequence[str | int] | None
 
@@ -56,7 +57,6 @@ def read(
     Raises:
         DataError: If the file can't be read, or can be read in more than one way.
     """
-    dt = None if dt is None else as_interval(dt)
     options = Options(time, dt, time_unit, decimal, date_order, sheet, variable, encoding)
     several = isinstance(source, list | tuple | Iterator) and not hasattr(source, "read")
     sources = list(source) if several else [source]
@@ -73,7 +73,7 @@ def read(
 
 def _listed(names: Any) -> Choice:
     if names is None:
-        return None
+        return []
     chosen = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     what = "The number of inputs or outputs"
     check_limit(what, len(chosen), MAX_CHANNELS, "Choose fewer.", DataError)
@@ -83,9 +83,9 @@ def _listed(names: Any) -> Choice:
 def _records(source: Any, inputs: Choice, outputs: Choice, options: Options) -> list[Data]:
     kind, source = locate(source)
     if kind == "parquet":
-        return [read_parquet(source, inputs, outputs, options)]
-    tables = open_tables(kind, source, options, [*(inputs or ()), *(outputs or ())])
-    return [assemble(table, inputs, outputs, options) for table in tables]
+        return [read_parquet(ParquetFile(source.resolve(), options), inputs, outputs)]
+    tables = open_tables(kind, source, options, inputs + outputs)
+    return [assemble(table, inputs, outputs) for table in tables]
 
 
 def _joined(records: list[tuple[str, Data]]) -> Data:

@@ -1,19 +1,17 @@
 """Opening whatever a user passes as a record, by its content rather than its name."""
 
-import codecs
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_FILE_BYTES, check_limit
-from regsysid.data.clock import SECONDS
-from regsysid.data.dates import ORDERS
-from regsysid.data.delimited import read_delimited
+from regsysid.data.bulk import read_in_bulk
+from regsysid.data.delimited import decoded, text_table
 from regsysid.data.frames import frame_table, is_frame
-from regsysid.data.table import Table, key
+from regsysid.data.options import Options
+from regsysid.data.table import Table
 
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -29,32 +27,6 @@ _SIGNATURES = {
     b"<!DOCTYP": "a web page",
     b"<?xml": "an XML document",
 }
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to read a source. The fields are the arguments of ``read`` of the same names."""
-
-    time: str | int | None = None
-    dt: float | None = None
-    time_unit: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | int | None = None
-    variable: str | None = None
-    encoding: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.time_unit is not None and key(str(self.time_unit)) not in SECONDS:
-            raise DataError(f"The time unit is {self.time_unit!r}. Use ns, us, ms, s, min, h or d.")
-        if self.decimal not in (None, ".", ","):
-            raise DataError(f"The decimal mark is {self.decimal!r}. Use '.' or ','.")
-        if self.date_order not in (None, *ORDERS):
-            raise DataError(f"The date order is {self.date_order!r}. Use 'dmy', 'mdy' or 'ymd'.")
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
-            raise DataError(f"The encoding {self.encoding!r} is unknown. Try 'cp1251'.") from None
 
 
 def locate(source: Any) -> tuple[str, Any]:
@@ -86,30 +58,20 @@ def locate(source: Any) -> tuple[str, Any]:
     return ("text" if kind == "matlab" and not start[7:].isdigit() else kind), path
 
 
-def open_tables(kind: str, source: Any, options: Options, names: Iterable[Any]) -> list[Table]:
+def open_tables(kind: str, source: Any, options: Options, names: Sequence[Any]) -> list[Table]:
     """One table an experiment, for any kind but Parquet. ``names`` help to choose a sheet."""
     if kind == "frame":
-        return [frame_table(source, decimal=options.decimal)]
+        return [frame_table(source, "Dataframe", options)]
     what, remedy = f"The size of {source.name} in bytes", "Convert it to Parquet, or split it."
     check_limit(what, source.stat().st_size, MAX_FILE_BYTES, remedy, DataError)
     if kind == "matlab":
         from regsysid.data.matlab import read_matlab
 
-        return read_matlab(source, options.variable)
+        return read_matlab(source, options)
     if kind == "workbook":
-        from regsysid.data.workbook import read_sheets
+        from regsysid.data.workbook import read_workbook
 
-        return [_best_sheet(list(read_sheets(source, options.sheet, options.decimal)), [*names])]
-    return [read_delimited(source, options.decimal, options.encoding)]
-
-
-def _best_sheet(sheets: list[Table], names: list[Any]) -> Table:
-    """The first sheet with those columns, leaving out any that is tiny beside another."""
-    fitting = [sheet for sheet in sheets if sheet.has(names)] or sheets
-    longest = max(len(sheet.columns[0].values) for sheet in fitting)
-    first, *others = [sheet for sheet in fitting if 10 * len(sheet.columns[0].values) > longest]
-    if others:
-        first.notes.append(
-            f"Read {first.source}. Other sheets hold data too: choose with sheet= (--sheet)."
-        )
-    return first
+        return [read_workbook(source, options, names)]
+    if table := read_in_bulk(source, options):
+        return [table]
+    return [text_table(source.name, decoded(source.read_bytes(), options.encoding), options)]

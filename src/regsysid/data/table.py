@@ -1,7 +1,6 @@
 """Named columns, whatever kind of file they came from, and finding one by a user's name for it."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -10,8 +9,10 @@ from numbers import Integral
 import polars as pl
 
 from regsysid._errors import DataError
+from regsysid.data.names import key, split_unit
+from regsysid.data.options import Options
+from regsysid.data.signals import counted
 
-_UNIT = re.compile(r"(.*\S)\s*[(\[{]([^()\[\]{}]*(?:\([^()]*\)[^()\[\]{}]*)?)[)\]}]", re.DOTALL)
 _LISTED = 40
 
 
@@ -31,12 +32,6 @@ class Column:
     unit: str = ""
     aliases: tuple[str, ...] = ()
 
-    @classmethod
-    def titled(cls, title: str, values: pl.Series) -> "Column":
-        """A column under a title such as "Flow" or "Flow (l/s)"."""
-        name, unit = split_unit(title)
-        return cls(name, values, unit)
-
     @property
     def title(self) -> str:
         """The name with the unit."""
@@ -50,9 +45,10 @@ class Table:
     Attributes:
         source: What messages call it.
         columns: The columns, from left to right.
+        options: What the user says about them.
         lines: The line of the file on which each row stands, if it has lines.
         headed: Whether the columns have names of their own, rather than numbers.
-        decimal: The decimal mark that the file shows or the user gave, if any.
+        decimal: The decimal mark that the file shows, if any.
         dt: The sampling interval that the file states, in seconds.
         inputs: The columns that the file itself marks as inputs.
         outputs: Those that it marks as outputs.
@@ -62,6 +58,7 @@ class Table:
 
     source: str
     columns: tuple[Column, ...]
+    options: Options
     lines: pl.Series | None = None
     headed: bool = True
     decimal: str | None = None
@@ -70,6 +67,11 @@ class Table:
     outputs: tuple[str, ...] = ()
     preamble: str = ""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark of numbers that don't show their own, or "" if it is in doubt."""
+        return self.options.decimal or self.decimal or ""
 
     def place(self, row: int) -> str:
         """Where a row is, as its owner would look it up."""
@@ -100,6 +102,16 @@ class Table:
         except DataError:
             return False
 
+    def check_lengths(self, columns: list[Column]) -> None:
+        """Refuse columns that differ in length, as a MATLAB file's variables may."""
+        first, *others = columns
+        for other in others:
+            if len(other.values) != len(first.values):
+                raise DataError(
+                    f"In {self.source}, {first.name!r} has {counted(len(first.values), 'sample')} "
+                    f"and {other.name!r} has {len(other.values):,}. Choose columns of one length."
+                )
+
     def _choices(self, wanted: str) -> str:
         if not self.headed and len(self.columns) > 5 * len(self.columns[0].values):
             return "Its signals seem to run along the rows. Transpose it, to one row a sample."
@@ -126,17 +138,3 @@ def _tests(wanted: str) -> Iterator[Callable[[Column], bool]]:
     # "x(3)" is not "x(1)" in another unit.
     yield lambda column: key(bare) == key(column.name) and not unit.isdigit()
     yield lambda column: loose == key(re.sub(r"(?:/| in ) ?\S+$", "", column.name))
-
-
-def key(name: str) -> str:
-    """A name without its case, spaces and typographic variants."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def split_unit(title: str) -> tuple[str, str]:
-    """Split "Flow (l/s)" into "Flow" and "l/s". A number in brackets is part of the name."""
-    title = " ".join(unicodedata.normalize("NFC", title).split())
-    match = _UNIT.fullmatch(title.translate(str.maketrans("（）［］", "()[]")))
-    if match is None or match[2].isdigit():
-        return title, ""
-    return match[1], match[2].strip()

@@ -12,9 +12,9 @@ import polars as pl
 from regsysid._errors import DataError
 from regsysid._types import Array
 from regsysid.data.clock import find_clock, find_clocks, stamps
+from regsysid.data.names import key
 from regsysid.data.quality import is_flags, signal
-from regsysid.data.sources import Options
-from regsysid.data.table import Column, Table, key
+from regsysid.data.table import Column, Table
 
 _TAG = re.compile(
     r"[\W_]*(tag|var|variable|name|entity|sensor|signal|channel|point|field|item|topic|parameter)"
@@ -37,14 +37,14 @@ def tags_of(table: Table) -> list[str]:
     return [tag for tag in tags.values.unique(maintain_order=True) if tag]
 
 
-def on_one_clock(table: Table, names: list[str | int], nu: int, options: Options) -> Table | None:
+def on_one_clock(table: Table, names: list[str | int], nu: int) -> Table | None:
     """The time and then these signals, of which ``nu`` are inputs. None if they share a clock.
 
     The clock is that of the output with the most samples. Where another signal has no sample
     within half a step, an input holds its last value, and an output is missing.
     """
     tagged = not table.has(names) and tags_of(table)
-    signals = (_by_tag if tagged else _by_pair)(table, names, options)
+    signals = (_by_tag if tagged else _by_pair)(table, names)
     if not signals:
         return None
     leader = max(signals[nu:] or signals, key=lambda each: len(each.time))
@@ -58,17 +58,20 @@ def on_one_clock(table: Table, names: list[str | int], nu: int, options: Options
             f"The signals have their own time stamps. Took those of {leader.column.name!r}, "
             "with each input held until its next sample."
         )
-    return Table(table.source, tuple(columns), notes=table.notes)
+    options = replace(table.options, time=None, time_unit=None)
+    return Table(table.source, tuple(columns), options, notes=table.notes)
 
 
-def _by_tag(table: Table, names: list[str | int], options: Options) -> list[_Signal]:
+def _by_tag(table: Table, names: list[str | int]) -> list[_Signal]:
     tags, values, units = (_named(table, name) for name in (_TAG, _VALUE, re.compile("units?")))
     assert tags is not None and values is not None
-    clock = find_clock(table, [values]) if options.time is None else table.find(options.time)
+    clock = find_clock(table, [values])
     if clock is None:
         raise DataError(f"{table.source} has a row for each tag, so name its time= (--time).")
-    time = stamps(table, clock, options.time_unit, options.date_order)
-    index = Table(table.source, tuple(Column(tag, pl.Series()) for tag in tags_of(table)))
+    time = stamps(table, clock)
+    index = Table(
+        table.source, tuple(Column(tag, pl.Series()) for tag in tags_of(table)), table.options
+    )
     flags, signals = [column for column in table.columns if is_flags(column)][:1], []
     for name in (index.find(name).name for name in names):
         rows = tags.values == name
@@ -81,9 +84,9 @@ def _by_tag(table: Table, names: list[str | int], options: Options) -> list[_Sig
     return signals
 
 
-def _by_pair(table: Table, names: list[str | int], options: Options) -> list[_Signal]:
+def _by_pair(table: Table, names: list[str | int]) -> list[_Signal]:
     columns = [table.find(name) for name in names]
-    if options.time is not None or len(columns) < 2:
+    if len(columns) < 2:
         return []
     clocks = [clock for clock in find_clocks(table, columns) if clock is not None]
     if len({(clock.values.dtype, len(clock.values)) for clock in clocks}) != 1:
@@ -94,7 +97,7 @@ def _by_pair(table: Table, names: list[str | int], options: Options) -> list[_Si
     joined = replace(clocks[0], values=pl.concat([clock.values for clock in clocks]))
     lines = None if table.lines is None else pl.concat([table.lines] * len(clocks))
     whole = replace(table, columns=(joined,), lines=lines)
-    times = np.split(stamps(whole, joined, options.time_unit, options.date_order), len(clocks))
+    times = np.split(stamps(whole, joined), len(clocks))
     return [_read(table, column, time) for column, time in zip(columns, times, strict=True)]
 
 

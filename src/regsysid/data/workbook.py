@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,33 @@ from regsysid._errors import DataError
 from regsysid._limits import MAX_FILE_BYTES, check_limit
 from regsysid.data.delimited import text_table
 from regsysid.data.layout import tabulate
-from regsysid.data.table import Table, key
+from regsysid.data.names import key
+from regsysid.data.options import Options
+from regsysid.data.table import Table
 
 
-def read_sheets(path: Path, sheet: str | int | None, decimal: str | None) -> Iterator[Table]:
-    """The table of the sheet that is asked for, or of each sheet that has one."""
+def read_workbook(path: Path, options: Options, names: Sequence[Any]) -> Table:
+    """The first sheet with those columns, leaving out any that is tiny beside another."""
+    sheets, errors = [], []
+    for source, rows in _sheets(path, options.sheet):
+        try:
+            sheets.append(_table(source, rows, options))
+        except DataError as error:
+            errors.append(error)
+    if not sheets:
+        raise errors[0] if errors else DataError(f"{path.name} has no worksheet.")
+    fitting = [sheet for sheet in sheets if sheet.has(names)] or sheets
+    longest = max(len(sheet.columns[0].values) for sheet in fitting)
+    first, *others = [sheet for sheet in fitting if 10 * len(sheet.columns[0].values) > longest]
+    if others:
+        first.notes.append(
+            f"Read {first.source}. Other sheets hold data too: choose with sheet= (--sheet)."
+        )
+    return first
+
+
+def _sheets(path: Path, sheet: str | int | None) -> Iterator[tuple[str, list[list[Any]]]]:
+    """What messages call the sheet that is asked for, or each sheet, and its cells."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -26,7 +48,11 @@ def read_sheets(path: Path, sheet: str | int | None, decimal: str | None) -> Ite
             what = f"The unpacked size of {path.name} in bytes"
             check_limit(what, size, MAX_FILE_BYTES, "Save it as Parquet.", DataError)
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            yield from _tables(path.name, book, sheet, decimal)
+            names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+            for name in names if sheet is None else [_sheet_name(path.name, names, sheet)]:
+                page = book.get_sheet_by_name(name, load_merged_cells=False)
+                source = f"{path.name}, sheet {name!r}" if names[1:] else path.name
+                yield source, page.to_python(skip_empty_area=False, preserve_errors=True)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise DataError(
             f"{path.name} can't be read as a workbook ({error}). It may be damaged, protected by "
@@ -34,35 +60,17 @@ def read_sheets(path: Path, sheet: str | int | None, decimal: str | None) -> Ite
         ) from None
 
 
-def _tables(
-    source: str, book: CalamineWorkbook, sheet: str | int | None, decimal: str | None
-) -> Iterator[Table]:
-    names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    chosen = names if sheet is None else [_sheet_name(source, names, sheet)]
-    errors = []
-    for name in chosen:
-        page = book.get_sheet_by_name(name, load_merged_cells=False)
-        rows = page.to_python(skip_empty_area=False, preserve_errors=True)
-        try:
-            yield _table(f"{source}, sheet {name!r}" if names[1:] else source, rows, decimal)
-        except DataError as error:
-            errors.append(error)
-    if len(errors) == len(chosen):
-        raise errors[0] if errors else DataError(f"{source} has no worksheet.")
-
-
-def _table(source: str, rows: list[list[Any]], decimal: str | None) -> Table:
+def _table(source: str, rows: list[list[Any]], options: Options) -> Table:
     lines = ["\x1f".join(map(_text, row)) for row in rows]
     if rows and len(rows[0]) == 1:  # Such as a CSV file that was opened with the wrong separator.
-        return text_table(source, "\n".join(lines), decimal)
+        return text_table(source, "\n".join(lines), options)
     cells = pl.Series("cells", lines, dtype=pl.String).str.split("\x1f")
-    return tabulate(source, cells.to_frame().with_row_index("line", 1), decimal)
+    return tabulate(source, cells.to_frame().with_row_index("line", 1), options)
 
 
 def _sheet_name(source: str, names: list[str], sheet: str | int) -> str:
-    choices = {str(k): name for k, name in enumerate(names, 1)} | {
-        key(name): name for name in names
-    }
+    choices = {str(k): name for k, name in enumerate(names, 1)}
+    choices |= {key(name): name for name in names}
     if key(str(sheet)) not in choices:
         listed = ", ".join(map(repr, names))
         raise DataError(f"{source} has no sheet {sheet!r}. Its sheets are {listed}.")
