@@ -1,17 +1,19 @@
 """A linear state-space core in a loop with static curves."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array, Ints
-from regsysid.dynamics.curves import SHAPES, Curve
+from regsysid.dynamics.curves import Curve
+from regsysid.dynamics.stability import spectral_radius
 
-_CHUNK = 512
-_NONE = np.empty(0, np.int64)
+NO_ENTRIES = np.empty(0, np.int64)
 
 
 @storable
@@ -53,40 +55,51 @@ class BlockSystem:
         return np.concatenate([self.matrix.ravel(), *(c.terms.ravel() for c in self.curves)])
 
     def with_vector(self, vector: Array) -> "BlockSystem":
-        terms, edges = vector[self.matrix.size :].reshape(-1, 3), self.tables[1]
+        matrix, terms, _, edges = self.tables(vector)
         curves = tuple(
-            replace(curve, terms=terms[edges[i] : edges[i + 1]])
+            Curve(curve.shapes, terms[edges[i] : edges[i + 1]])
             for i, curve in enumerate(self.curves)
         )
-        matrix = vector[: self.matrix.size].reshape(self.matrix.shape)
         return BlockSystem(matrix, self.order, curves)
 
     def trace(self, u: Array, state: Array, vector: Array | None = None) -> Array:
         """[z, x, y] of each sample, from the state at the first; with another vector, if given."""
-        vector = self.vector if vector is None else vector
-        return self._advance(vector, _NONE, u, state.copy(), np.empty((self.order, 0)))[0]
+        return self.advance(u, state.copy(), vector)
+
+    def advance(self, u: Array, state: Array, vector: Array | None = None) -> Array:
+        """The trace, with the state moved on to the sample after the last."""
+        from regsysid.dynamics.block_recursion import run
+
+        trace = np.empty((len(u), len(self.matrix)))
+        run(self.tables(vector), plain(u), state, trace)
+        return trace
 
     def run(self, u: Array, state: Array, vector: Array | None = None) -> Array:
         """y, (samples, outputs)."""
-        return self.trace(u, state, vector)[:, self.outputs]
+        y, state = np.empty((len(u), len(self.matrix[self.outputs]))), state.copy()
+        for rows in blocks(len(u), len(self.matrix)):
+            y[rows] = self.advance(u[rows], state, vector)[:, self.outputs]
+        return y
 
     def sensitivities(
         self, u: Array, state: Array, entries: Ints, vector: Array | None = None
     ) -> Iterator[tuple[slice, Array]]:
         """∂y/∂[vector[entries], state] in chunks: their samples, and (samples, outputs, ·)."""
-        vector, state = self.vector if vector is None else vector, state.copy()
+        state, count = state.copy(), len(entries) + self.order
+        sensitivity = np.eye(self.order, count, len(entries))
+        for rows in blocks(len(u), count * len(self.matrix[self.outputs]), least=128):
+            yield rows, self._differentiate(entries, u[rows], state, sensitivity, vector)
+
+    def end_slopes(self, u: Array, state: Array, entries: Ints = NO_ENTRIES) -> Array:
+        """∂(the state after a run)/∂[vector[entries], the state before it]."""
         sensitivity = np.eye(self.order, len(entries) + self.order, len(entries))
-        for first in range(0, len(u), _CHUNK):
-            rows = slice(first, first + _CHUNK)
-            yield rows, self._advance(vector, entries, u[rows], state, sensitivity)[1]
+        self._differentiate(entries, u, state.copy(), sensitivity, None)
+        return sensitivity
 
     def growth(self, u: Array, state: Array) -> float:
         """The factor by which a small error in the state has grown at the end of a run."""
-        sensitivity = np.eye(self.order)
-        self._advance(self.vector, _NONE, u, state.copy(), sensitivity)
-        if not np.isfinite(sensitivity).all():
-            return np.inf
-        return float(np.abs(np.linalg.eigvals(sensitivity)).max())
+        slopes = self.end_slopes(u, state)
+        return spectral_radius(slopes) if np.isfinite(slopes).all() else np.inf
 
     def tangent(self, z: Array) -> Array:
         """[A B; C D] of the linearization at each row of hidden signals, stacked."""
@@ -112,33 +125,34 @@ class BlockSystem:
 
     def equilibrium_slopes(self, u: Array, state: Array, entries: Ints) -> Array:
         """How an equilibrium moves with some entries of the vector: (order, entries)."""
-        count = len(entries)
-        sensitivity = np.eye(self.order, count + self.order, count)
-        self._advance(self.vector, entries, u[None], state.copy(), sensitivity)
-        by_entries, by_state = np.hsplit(sensitivity, [count])
+        by_entries, by_state = np.hsplit(self.end_slopes(u[None], state, entries), [len(entries)])
         return np.asarray(np.linalg.solve(np.eye(self.order) - by_state, by_entries), float)
 
-    def _advance(
-        self, vector: Array, entries: Ints, u: Array, state: Array, sensitivity: Array
-    ) -> tuple[Array, Array]:
-        """The trace and the outputs' Jacobian. The state and its sensitivity are moved on."""
-        from regsysid.dynamics.block_recursion import advance
+    def _differentiate(
+        self, entries: Ints, u: Array, state: Array, sensitivity: Array, vector: Array | None
+    ) -> Array:
+        """The outputs' Jacobian. The state and its sensitivity are moved on."""
+        from regsysid.dynamics.block_recursion import differentiate
 
-        slots = np.full(len(vector), -1)
-        slots[entries] = np.arange(len(entries))
-        trace = np.empty((len(u), len(self.matrix)))
-        jacobian = np.empty((len(u), len(self.matrix) - self.states.stop, sensitivity.shape[1]))
-        # Numba compiles anew for each layout, and for read-only arrays.
-        given = vector, slots, *self.tables, np.require(u, float, ["C", "W"])
-        advance(*given, state, sensitivity, trace, jacobian)
-        return trace, jacobian
+        jacobian = np.empty((len(u), len(self.matrix[self.outputs]), sensitivity.shape[1]))
+        differentiate(self.tables(vector), entries.copy(), plain(u), state, sensitivity, jacobian)
+        return jacobian
+
+    def tables(self, vector: Array | None = None) -> tuple[Array, Array, Ints, Ints]:
+        """The system as its compiled recursions take it; with another vector, if given."""
+        vector, size = self.vector if vector is None else vector, self.matrix.size
+        return vector[:size].reshape(self.matrix.shape), vector[size:].reshape(-1, 3), *self._shapes
 
     @cached_property
-    def tables(self) -> tuple[Ints, Ints]:
-        """The shape of every term, and where each curve's terms begin."""
-        codes = [SHAPES.index(shape) for curve in self.curves for shape in curve.shapes]
-        edges = np.cumsum([0, *(len(curve.shapes) for curve in self.curves)])
-        return np.array(codes, dtype=np.int64), edges
+    def _shapes(self) -> tuple[Ints, Ints]:
+        codes = [code for curve in self.curves for code in curve.codes]
+        edges = accumulate((len(curve.shapes) for curve in self.curves), initial=0)
+        return np.array(codes, dtype=np.int64), np.array([*edges])
+
+
+def plain(x: Array) -> Array:
+    """In rows, and writable: Numba compiles anew for each layout, and for read-only arrays."""
+    return x if x.flags.carray else np.array(x, order="C")
 
 
 def structure_name(roles: Collection[str]) -> str:
@@ -156,5 +170,7 @@ def structure_name(roles: Collection[str]) -> str:
 
 def delayed(u: Array, lags: Ints) -> Array:
     """Each input some samples later, with its first value held before it."""
-    rows = np.maximum(np.arange(len(u))[:, None] - lags, 0)
-    return np.take_along_axis(u, rows, axis=0)
+    later = u.copy()
+    for j in np.flatnonzero(lags):
+        later[: lags[j], j], later[lags[j] :, j] = u[0, j], u[: -lags[j], j]
+    return later

@@ -40,6 +40,11 @@ class Curve:
     def __add__(self, other: "Curve") -> "Curve":
         return Curve(self.shapes + other.shapes, np.vstack([self.terms, other.terms]))
 
+    @property
+    def codes(self) -> list[int]:
+        """The place of each shape in ``SHAPES``."""
+        return [SHAPES.index(shape) for shape in self.shapes]
+
     def __call__(self, z: Array) -> Array:
         return self._evaluate(z)[0]
 
@@ -50,5 +55,4 @@ class Curve:
     def _evaluate(self, z: Array) -> Array:
         from regsysid.dynamics.block_recursion import evaluate
 
-        codes = np.array([SHAPES.index(shape) for shape in self.shapes])
-        return evaluate(codes, self.terms.flatten(), np.array(z, dtype=float))
+        return evaluate(np.array(self.codes), self.terms.copy(), np.array(z, dtype=float))

@@ -11,11 +11,10 @@ from scipy.linalg import block_diag
 
 from regsysid._storable import storable
 from regsysid._types import Array
-from regsysid.dynamics.blocks import BlockSystem
+from regsysid.dynamics.blocks import BlockSystem, plain
 
 _ANCHORS = 24
 _GOLDEN = (5**0.5 - 1) / 2
-_FITTED = 500
 _TRIAL = 100
 """The samples on which the filters from different anchors compete."""
 
@@ -109,9 +108,15 @@ class Tracker:
 
     def near(self, state: Array, share: float = 0.0) -> Belief:
         """Belief in a state, give or take a share of the anchors' covariance."""
-        spread = share * np.atleast_2d(np.cov(self.anchors.T))
-        slow = self.process.diagonal()[len(state) :] / (1 - self.poles**2)
-        return Belief(np.pad(state, (0, len(slow))), block_diag(spread, np.diag(slow)))
+        covariance, order = self._spread.copy(), len(state)
+        covariance[:order, :order] *= share
+        return Belief(np.append(state, np.zeros(len(self.poles))), covariance)
+
+    @cached_property
+    def _spread(self) -> Array:
+        """The covariance of the anchors, and that of the disturbances."""
+        slow = self.process.diagonal()[self.system.order :] / (1 - self.poles**2)
+        return block_diag(np.cov(self.anchors.T), np.diag(slow))
 
     def follow(self, u: Array, y: Array, start: Belief) -> Track:
         """Filter a record. Where y is NaN, the system runs free and the variances grow."""
@@ -119,57 +124,22 @@ class Tracker:
 
         system, end = self.disturbed, Belief(start.state.copy(), start.covariance.copy())
         track = Track(np.empty((len(u), system.order)), np.empty(y.shape), np.empty(y.shape), end)
-        u, y, process, sensor = (
-            np.require(x, float, ["C", "W"]) for x in (u, y, self.process, self.sensor)
-        )
-        follow(system.vector, *system.tables, u, y, process, sensor, *end, *track[:3])
+        follow(system.tables(), *map(plain, (u, y, self.process, self.sensor)), *end, *track[:3])
         return track
 
     def quiet(self) -> "Tracker":
         """The tracker with no noise, under which only the first state is uncertain."""
         return replace(self, process=0 * self.process, sensor=0 * self.sensor)
 
-    def after(self, u: Array, y: Array) -> Belief:
-        """The state that follows a record."""
-        return self.follow(u, y, self._likeliest(u, y)).end
-
-    def first_state(self, u: Array, y: Array) -> Array:
-        """The state whose free run fits a record's first outputs, by damped Gauss–Newton steps."""
-        system, u, y = self.system, u[:_FITTED], y[:_FITTED]
-        seen, state = ~np.isnan(y), self._likeliest(u, y).state[: self.system.order]
-        centre, pull = state, 1e-6 * np.eye(len(state))
-
-        def loss(x: Array) -> float:
-            with np.errstate(over="ignore", invalid="ignore"):
-                value = np.sum((y - system.run(u, x))[seen] ** 2)
-            return float(np.nan_to_num(value + (x - centre) @ pull @ (x - centre), nan=np.inf))
-
-        for _ in range(20):
-            chunks = system.sensitivities(u, state, np.empty(0, np.int64))
-            slopes = np.concatenate([chunk for _, chunk in chunks])[seen]
-            errors = (y - system.run(u, state))[seen]
-            if not np.abs(slopes).max(initial=0) < 1e9:
-                break
-            moment = slopes.T @ errors - pull @ (state - centre)
-            step = np.linalg.lstsq(slopes.T @ slopes + pull, moment)[0]
-            trial = min((state + 0.3**k * step for k in range(5)), key=loss)
-            if not loss(trial) < (1 - 1e-6) * loss(state):
-                break
-            state = trial
-        return state
-
     def ahead(self, u: Array, y: Array, start: Belief, steps: int) -> Array:
-        """[z, x, y] of each sample, from the outputs that are at least ``steps`` samples old."""
+        """[z, x⁺, y] of each sample, from the outputs that are at least ``steps`` samples old."""
         from regsysid.dynamics.block_recursion import look_ahead
 
-        system, states = self.disturbed, self.follow(u, y, start).states
-        trace = np.empty((len(u), len(system.matrix)))
-        look_ahead(
-            system.vector, *system.tables, np.require(u, float, ["C", "W"]), states, steps, trace
-        )
+        trace = np.empty((len(u), len(self.disturbed.matrix)))
+        look_ahead(self.disturbed.tables(), plain(u), self.follow(u, y, start).states, steps, trace)
         return trace
 
-    def _likeliest(self, u: Array, y: Array) -> Belief:
+    def likeliest(self, u: Array, y: Array) -> Belief:
         """The anchor to start a record from. One filter alone could take the wrong branch."""
         u, y = u[:_TRIAL], y[:_TRIAL]
         starts = [self.near(anchor, 0.5) for anchor in (self.anchors.mean(axis=0), *self.anchors)]

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from regsysid._errors import DataError, EstimationError, check_choice
+from regsysid._errors import DataError, EstimationError, check_choice, whole_number
 from regsysid._limits import MAX_BLOCK_CHANNELS, MAX_BLOCK_ORDER, MAX_LAGS, check_limit
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Ints
@@ -66,8 +65,7 @@ def block_oriented(
         seed: Picks the random starts of the search.
     """
     check_choice("structure", structure, STRUCTURES)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise EstimationError(f"seed is {seed!r}. Give a whole number from 0.")
+    whole_number("seed", seed)
     usual = Growth.orders if structure == "auto" else (1, 2, 3, 4, 5, 6, 8)
     orders = order_choices("order", order, usual, least=1, limit=MAX_BLOCK_ORDER)
     record = screened(data, outliers)
@@ -127,9 +125,7 @@ def block_model(
         notes = (*notes, f"The longest {MOST_RUNS} experiments were used.")
     orders = {"order": system.order, "curves": len(fit.roles), "nk": lags.squeeze().tolist()}
     model = BlockModel(
-        signals=record.signals,
-        u0=units.u_mean,
-        y0=units.y_mean,
+        **BlockModel._fields(record),
         noise_covariance=_covariance(np.concatenate(one_step) * units.y_scale),
         report=FitReport.of(
             record,
@@ -143,15 +139,13 @@ def block_model(
         tracker=tracker,
         roles=fit.roles,
         lags=lags,
-        mean=np.r_[units.y_mean, units.u_mean],
-        scale=np.r_[units.y_scale, units.u_scale],
         ranges=np.array([z.min(axis=0), z.max(axis=0)]),
         entries=fit.entries,
         factor=fit.covariance_factor(),
         error_covariance=_covariance((measured - fit.trace[:, system.outputs]) * units.y_scale),
     )
     resting = system.run(np.zeros((1, len(lags))), model.rest)[0]
-    return replace(model, y0=units.y_mean + units.y_scale * resting)
+    return replace(model, y0=model._unscaled_y(resting))
 
 
 def _covariance(errors: Array) -> Array:

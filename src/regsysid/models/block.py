@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._errors import warn_caller
 from regsysid._storable import storable
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Ints
 from regsysid.dynamics.blocks import BlockSystem, delayed
+from regsysid.dynamics.stability import spectral_radius
 from regsysid.dynamics.tracking import Belief, Tracker
-from regsysid.models.model import Model, Past, Start
+from regsysid.models.model import Past, Start
+from regsysid.models.scaled import ScaledModel
+from regsysid.prediction_error.free_run import fitted_state
+from regsysid.prediction_error.runs import Runs
 
 if TYPE_CHECKING:
     from regsysid._charts import Chart
@@ -22,21 +28,21 @@ if TYPE_CHECKING:
 _SETTLING = 500
 _MEMORY = 5_000
 """The samples of a past that set the state."""
+_FITTED = 500
+"""The samples of a record that its first state is fitted to."""
 _MARGIN = 0.4
 """How far a hidden signal may leave its range without a warning, as a share of that range."""
 
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class BlockModel(Model):
+class BlockModel(ScaledModel):
     """A linear state-space core in a loop with static curves wᵢ = fᵢ(zᵢ) of hidden signals.
 
     Attributes:
         tracker: The system and its noise, in scaled units.
         roles: Where each curve sits: "input", "middle", "loop", "output" or "general".
         lags: The dead time of each input, in samples.
-        mean: What is taken off each signal to scale it: the outputs, then the inputs.
-        scale: What each is then divided by.
         ranges: The least and the greatest value of each hidden signal in the record, (2, curves).
         entries: The places in ``system.vector`` that were estimated.
         factor: F with FFᵀ their covariance.
@@ -46,8 +52,6 @@ class BlockModel(Model):
     tracker: Tracker
     roles: tuple[str, ...]
     lags: Ints
-    mean: Array
-    scale: Array
     ranges: Array
     entries: Ints
     factor: Array
@@ -107,7 +111,7 @@ class BlockModel(Model):
         A = system.tangent(point[:, : len(self.roles)])[0, :n, :n]
         near = np.abs(point[0, system.outputs]).max() < 6 + 10 * np.abs(u).max()
         slow = 1 - 0.2 / max(self.report.samples, 1)
-        return state if near and np.abs(np.linalg.eigvals(A)).max() < slow else None
+        return state if near and spectral_radius(A) < slow else None
 
     @cached_property
     def rest(self) -> Array:
@@ -116,25 +120,39 @@ class BlockModel(Model):
         return self.tracker.anchors.mean(axis=0) if steady is None else steady
 
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
-        u, system = self._inputs(u, start), self.tracker.disturbed
-        y = np.empty((0, len(self.y0))) if y is None else self._outputs(y)
-        belief = self._belief(u, y, start)
-        if steps is None or steps >= len(u):
-            trace = system.trace(u, belief.state)
-        else:
-            trace = self.tracker.ahead(u, y, belief, steps)
-        self._warn_outside(trace[:, : len(self.roles)])
-        return self.mean[: len(self.y0)] + self.scale[: len(self.y0)] * trace[:, system.outputs]
+        outputs, inside = self._checked_run(u, y, start, steps)
+        if not inside:
+            warn_caller(
+                "The run takes a static curve far outside the range that it was fitted on. The "
+                "output there is a guess: see return_std=True, or fit on a record that covers it."
+            )
+        return outputs
+
+    def _checked_run(
+        self, u: Array, y: Array | None, start: Start, steps: int | None
+    ) -> tuple[Array, bool]:
+        """The outputs, and whether the hidden signals stay near their ranges."""
+        u, system, (low, high) = self._inputs(u, start), self.tracker.disturbed, self.ranges
+        belief, outputs, inside = self._belief(u, y, start), np.empty((len(u), len(self.y0))), True
+        ahead = None
+        if y is not None and steps and steps < len(u):
+            ahead = self.tracker.ahead(u, self._scaled_y(y), belief, steps)
+        for rows in blocks(len(u), len(system.matrix)):
+            trace = system.advance(u[rows], belief.state) if ahead is None else ahead[rows]
+            outputs[rows] = self._unscaled_y(trace[:, system.outputs])
+            away = np.abs(trace[:, : len(self.roles)] - (low + high) / 2)
+            inside &= bool((away <= (0.5 + _MARGIN) * (high - low)).all())
+        return outputs, inside
 
     def _std(self, u: Array, start: Start, noise: bool) -> Array:
-        u, unseen = self._inputs(u, start), np.full((len(u), len(self.y0)), np.nan)
-        belief = self._belief(u, unseen, start)
+        u = self._inputs(u, start)
+        belief = self._belief(u, None, start)
         steady = isinstance(start, str) and self.steady(u[0] * (start == "steady")) is not None
         variance = self._variance(u, belief.state[: self.order], start if steady else None)
         if noise or isinstance(start, Past):
             tracker = self.tracker if noise else self.tracker.quiet()
-            variance += tracker.follow(u, unseen, belief).variances
-        return self.scale[: len(self.y0)] * np.sqrt(np.nan_to_num(variance, nan=np.inf))
+            variance += tracker.follow(u, np.full_like(variance, np.nan), belief).variances
+        return self._units.y_scale * np.sqrt(np.nan_to_num(variance, nan=np.inf))
 
     def _variance(self, u: Array, state: Array, steady: Start | None) -> Array:
         """That of the outputs due to the parameters, to first order.
@@ -151,34 +169,30 @@ class BlockModel(Model):
             shift = -np.linalg.lstsq(head[:, count:], head[:, :count], rcond=1e-8)[0].astype(float)
         factor = np.vstack([self.factor, shift @ self.factor])
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = [np.sum((first @ factor) ** 2, axis=2)]
-            return np.concatenate(parts + [np.sum((s @ factor) ** 2, axis=2) for s in chunks])
+            moves = (s.reshape(-1, len(factor)) @ factor for s in chain([first], chunks))
+            return np.concatenate([np.einsum("ij,ij->i", m, m) for m in moves]).reshape(len(u), -1)
 
     def _inputs(self, u: Array, start: Start) -> Array:
         """Scaled, and delayed from what came before them."""
         before = start.u[-self.lags.max() - 1 :] if isinstance(start, Past) else u[:1]
-        whole = np.vstack([self.u0 if start == "zero" else before, u])
-        ny = len(self.y0)
-        return delayed((whole - self.mean[ny:]) / self.scale[ny:], self.lags)[-len(u) :]
+        whole = delayed(np.vstack([self.u0 if start == "zero" else before, u]), self.lags)[
+            -len(u) :
+        ]
+        for rows in blocks(*whole.shape):
+            whole[rows] = self._scaled_u(whole[rows])
+        return whole
 
-    def _outputs(self, y: Array) -> Array:
-        return (y - self.mean[: len(self.y0)]) / self.scale[: len(self.y0)]
-
-    def _belief(self, u: Array, y: Array, start: Start) -> Belief:
+    def _belief(self, u: Array, y: Array | None, start: Start) -> Belief:
+        """The state before scaled inputs, which the outputs in the user's units may help to set."""
         tracker = self.tracker
         if isinstance(start, Past):
-            u, y = self._inputs(start.u, "steady")[-_MEMORY:], self._outputs(start.y[-_MEMORY:])
-            return tracker.after(u, y)
-        if start == "estimate":
-            return tracker.near(tracker.first_state(u, y), 1e-3)
+            u = self._inputs(start.u[-_MEMORY - self.lags.max() :], "steady")[-_MEMORY:]
+            y = self._scaled_y(start.y[-_MEMORY:])
+            return tracker.follow(u, y, tracker.likeliest(u, y)).end
+        if start == "estimate" and y is not None:
+            u, y = u[:_FITTED], self._scaled_y(y[:_FITTED])
+            head = Runs(u, np.nan_to_num(y), 1.0 * ~np.isnan(y), (slice(0, len(u)),))
+            guess = tracker.likeliest(u, y).state[: self.order]
+            return tracker.near(fitted_state(self.system, head, guess, 1e-6), 1e-3)
         steady = self.steady(u[0]) if start == "steady" else None
         return tracker.near(self.rest if steady is None else steady, 0.1)
-
-    def _warn_outside(self, z: Array) -> None:
-        low, high = self.ranges
-        inside = np.abs(z - (low + high) / 2) <= (0.5 + _MARGIN) * (high - low)
-        if not inside.all():
-            warn_caller(
-                "The run takes a static curve far outside the range that it was fitted on. The "
-                "output there is a guess: see return_std=True, or fit on a record that covers it."
-            )

@@ -9,18 +9,16 @@ from regsysid._types import Array
 from regsysid.dynamics.blocks import BlockSystem
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.block import BlockModel
-from regsysid.models.building import linear_model
-from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
-from regsysid.models.linearization import checked_point, empty_record
+from regsysid.models.scaled import checked_point
 
 _STEP = 1e-5
 
 
 def linearized(model: BlockModel, u0: Any) -> LinearModel:
     """The tangent system, with the covariance that the parameters' own gives it."""
-    system, ny, n = model.system, len(model.y0), model.order
-    u = (checked_point(u0, "u0", len(model.u0)) - model.mean[ny:]) / model.scale[ny:]
+    system, n = model.system, model.order
+    u = model._scaled_u(checked_point(u0, "u0", len(model.u0)))
     state = model.steady(u)
     if state is None:
         raise EstimationError(
@@ -39,12 +37,11 @@ def linearized(model: BlockModel, u0: Any) -> LinearModel:
         vector[model.entries] += direction
         moved = tangent(system.with_vector(vector), state + shift @ direction)
         columns.append((moved.vector - form.vector) / _STEP)
-    entries, report = np.arange(len(form.vector) - form.K.size), model.report
-    return linear_model(
-        empty_record(model.signals, model.mean, model.scale),
+    entries = np.arange(len(form.vector) - form.K.size)
+    return model._linear(
         form,
-        FitReport(f"Linearized {report.method}", report.samples, {"order": n}),
-        noise=model.error_covariance / np.outer(model.scale[:ny], model.scale[:ny]),
+        {"order": n},
+        noise=model._scaled_noise(model.error_covariance),
         offset=system.run(u[None], state)[0],
         input_offset=u,
         entries=entries,

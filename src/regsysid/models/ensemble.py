@@ -1,13 +1,12 @@
 """Several nonlinear models that a short record can't tell apart, run as one."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from regsysid._errors import FitWarning
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.models.block import BlockModel
@@ -56,21 +55,29 @@ class EnsembleModel(Model):
         return Description(title, [*lines, "", "The first:", *first.equations], first.quantities)
 
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
-        return _middle(self._each(lambda member: member._forward(u, y, start, steps)))
+        first, *others = self.members  # The first warns for all of them.
+        runs = [member._checked_run(u, y, start, steps)[0] for member in others]
+        return _across(_middle, [first._forward(u, y, start, steps), *runs])
 
     def _std(self, u: Array, start: Start, noise: bool) -> Array:
-        runs = self._each(lambda member: member._forward(u, None, start, None))
-        low, high = np.quantile(np.nan_to_num(runs), (0.16, 0.84), axis=0)
-        own = _middle(self._each(lambda member: member._std(u, start, noise)))
-        return np.hypot(own, (high - low) / 2)
+        runs = [member._checked_run(u, None, start, None)[0] for member in self.members]
+        own = _across(_middle, [member._std(u, start, noise) for member in self.members])
+        return np.hypot(own, _across(_spread, runs))
 
-    def _each(self, run: Callable[[BlockModel], Array]) -> Array:
-        """Every member's result. The first warns for all of them."""
-        first = run(self.members[0])
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            return np.array([first, *map(run, self.members[1:])])
+
+def _across(statistic: Callable[[Array], Array], runs: list[Array]) -> Array:
+    """A statistic of the members' values at each sample."""
+    result = np.empty_like(runs[0])
+    for rows in blocks(len(result), len(runs) * result.shape[1]):
+        result[rows] = statistic(np.array([run[rows] for run in runs]))
+    return result
 
 
 def _middle(values: Array) -> Array:
     cut = (len(values) + 1) // 4
     return np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
+
+
+def _spread(values: Array) -> Array:
+    low, high = np.quantile(np.nan_to_num(values), (0.16, 0.84), axis=0)
+    return (high - low) / 2

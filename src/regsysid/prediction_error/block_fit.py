@@ -9,7 +9,7 @@ import numpy as np
 from regsysid._types import Array, Ints, Mask
 from regsysid.dynamics.blocks import BlockSystem, structure_name
 from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
-from regsysid.prediction_error.free_run import FreeRun, is_bounded
+from regsysid.prediction_error.free_run import FreeRun, fitted_state, is_bounded
 from regsysid.prediction_error.runs import Runs, correlation_time
 
 # Standard deviations of the prior. Signals, states and hidden signals all have unit variance.
@@ -41,7 +41,7 @@ class BlockFit:
     @cached_property
     def entries(self) -> Ints:
         """The places in the system's vector that are estimated. A line has a slope alone."""
-        curved = self.system.tables[0] > 0
+        curved = self.system.tables()[2] > 0
         terms = np.column_stack([np.ones_like(curved), curved, curved])
         return np.flatnonzero(np.concatenate([self.free.ravel(), terms.ravel()]))
 
@@ -69,8 +69,7 @@ class BlockFit:
     @cached_property
     def noise(self) -> float:
         """The variance of white errors that would leave the parameters as uncertain as these."""
-        lasting = correlation_time(self.runs.whitened(self.errors))
-        return max(self.loss / self.runs.count * lasting, 1e-16)
+        return max(self.loss / self.runs.count * self._lasting, 1e-16)
 
     @cached_property
     def score(self) -> float:
@@ -79,11 +78,10 @@ class BlockFit:
         It is raised further if an error in the state grows over a run. A slightly unstable mode
         fits slow noise well, and ruins a longer run. An integrator costs nothing.
         """
-        solution = self.solution or self.refined(0).solution
-        if solution is None:
+        if not math.isfinite(self.loss):
             return math.inf
         independent = max(self.loss, 1e-16 * self.runs.count) / self.noise
-        penalty = solution.degrees_of_freedom() * max(math.log(independent), 2) / independent
+        penalty = self._solved.degrees_of_freedom() * max(math.log(independent), 2) / independent
         state = self.states[self.runs.probe[0]]
         growth = max(1.0, *(self.system.growth(u, state) for u in self._stresses))
         return max(self.loss / self.runs.count, 1e-16) * math.exp(min(penalty, 50)) * growth**0.5
@@ -112,10 +110,10 @@ class BlockFit:
         errors = self.runs.weight * self.errors
         return correlation_time(errors) < 1.3 or float(np.mean(errors**2)) < 1e-10
 
-    @cached_property
+    @property
     def is_settled(self) -> bool:
-        """Whether more steps would bring the loss down by less than a percent."""
-        return self.refined(3).loss > 0.99 * self.loss
+        """Whether another step would bring the loss down by less than a percent."""
+        return self._solved.converged or self._solved.gain < 0.01 * self.loss
 
     @property
     def name(self) -> str:
@@ -124,23 +122,14 @@ class BlockFit:
 
     def covariance_factor(self) -> Array:
         """F with FFᵀ the posterior covariance of the entries."""
-        solution = self.solution or self.refined(0).solution
-        assert solution is not None
-        lasting = correlation_time(self.runs.whitened(self.errors))
-        return math.sqrt(lasting) * solution.covariance_factor(len(self.entries))
+        return math.sqrt(self._lasting) * self._solved.covariance_factor(len(self.entries))
 
     def refined(self, iterations: int) -> "BlockFit":
         """The fit after some Gauss–Newton steps, under a prior that is centred where it starts."""
         if not math.isfinite(self.loss):
             return self
-        structure, prior = self._structure(), self._prior()
-        # A step must gain this share of the variance of correlated errors.
-        tolerance = 0.02 * self.noise * self.runs.count / max(self.loss, 1e-300)
-        with np.errstate(over="ignore", invalid="ignore"):
-            solution = gauss_newton(
-                structure, self._theta, penalty=prior, iterations=iterations, tolerance=tolerance
-            )
-        vector, states = structure.split(solution.theta)
+        solution = self._solve(iterations)
+        vector, states = self._structure.split(solution.theta)
         system = self.system.with_vector(vector)
         return replace(self, system=system, states=states, solution=solution)
 
@@ -154,13 +143,9 @@ class BlockFit:
         """The same system on other runs, from the states that fit their beginnings."""
         state = self.trace[:, self.system.states].mean(axis=0)
         runs = replace(runs, pole=self.runs.pole, gain=self.runs.gain)
-        prior = Quadratic(np.eye(len(state)) * self.noise / _STATE_SPREAD**2, state)
-        states = np.tile(state, (len(runs.parts), 1))
-        for k, part in enumerate(runs.parts):
-            head = runs.cut([slice(part.start, min(part.stop, part.start + _HEAD))])
-            structure = FreeRun(self.system, self.entries[:0], head, probed=False)
-            if head.count and math.isfinite(structure.loss(state)):
-                states[k] = gauss_newton(structure, state, penalty=prior, iterations=20).theta
+        heads = (runs.cut([slice(p.start, min(p.stop, p.start + _HEAD))]) for p in runs.parts)
+        pull = self.noise / _STATE_SPREAD**2
+        states = np.array([fitted_state(self.system, head, state, pull) for head in heads])
         return replace(self, runs=runs, states=states, solution=None).damped()
 
     def damped(self) -> "BlockFit":
@@ -180,12 +165,30 @@ class BlockFit:
         noise = 0.2 * np.random.default_rng(0).standard_normal(u.shape)
         return [size * u + noise for size in _STRESS]
 
+    @cached_property
+    def _lasting(self) -> float:
+        return correlation_time(self.runs.whitened(self.errors))
+
+    @property
     def _structure(self) -> FreeRun:
         return FreeRun(self.system, self.entries, self.runs)
 
     @cached_property
-    def _theta(self) -> Array:
-        return np.concatenate([self.system.vector[self.entries], self.states.ravel()])
+    def _solved(self) -> Solution:
+        return self.solution or self._solve(0)
+
+    def _solve(self, iterations: int) -> Solution:
+        prior = self._prior()
+        # A step must gain this share of the variance of correlated errors.
+        tolerance = 0.02 * self.noise * self.runs.count / max(self.loss, 1e-300)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return gauss_newton(
+                self._structure,
+                prior.nominal,
+                penalty=prior,
+                iterations=iterations,
+                tolerance=tolerance,
+            )
 
     def _prior(self) -> Quadratic:
         """A state's row is as uncertain as that state changes in a sample."""
@@ -195,6 +198,7 @@ class BlockFit:
         matrix = np.full(system.matrix.shape, _ENTRY_SPREAD)
         matrix[system.states] *= changes.std(axis=0)[:, None] + 1e-6
         matrix[:, -1] *= 3
-        vector = np.append(matrix, np.full(3 * len(system.tables[0]), _TERM_SPREAD))
+        vector = np.append(matrix, np.full(len(system.vector) - matrix.size, _TERM_SPREAD))
         spread = np.append(vector[self.entries], np.full(self.states.size, _STATE_SPREAD))
-        return Quadratic(np.diag(self.noise / spread**2), self._theta)
+        theta = np.append(system.vector[self.entries], self.states)
+        return Quadratic(np.diag(self.noise / spread**2), theta)

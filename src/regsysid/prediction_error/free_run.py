@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from regsysid._types import Array, Ints
-from regsysid.prediction_error.driver import NormalEquations
+from regsysid.dynamics.blocks import NO_ENTRIES
+from regsysid.prediction_error.driver import NormalEquations, Quadratic, gauss_newton
 from regsysid.prediction_error.runs import Runs
 
 
@@ -61,27 +62,30 @@ class FreeRun:
 
         runs, (vector, states) = self._runs, self.split(theta)
         shared, order = len(self._entries), len(states.T)
-        whole, moments = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
+        gram, moment = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
         for k, (part, state) in enumerate(zip(runs.parts, states, strict=True)):
             size, errors = shared + order, self.errors[part]
             last, (now, before) = np.zeros((runs.y.shape[1], size)), (t[part] for t in runs.taps)
-            gram, moment = np.zeros((size, size)), np.zeros(size)
+            own, places = np.zeros((size, size)), np.arange(size)
+            places[shared:] += k * order
             chunks = self._system.sensitivities(runs.u[part], state, self._entries, vector)
             for rows, slopes in chunks:
                 whiten(slopes, now[rows], before[rows], last)
                 jacobian = slopes.reshape(-1, size)
-                gram += jacobian.T @ jacobian
-                moment += errors[rows].ravel() @ jacobian
-            own = slice(shared + k * order, shared + (k + 1) * order)
-            whole[:shared, :shared] += gram[:shared, :shared]
-            whole[:shared, own], whole[own, :shared] = (
-                gram[:shared, shared:],
-                gram[shared:, :shared],
-            )
-            whole[own, own] = gram[shared:, shared:]
-            moments[:shared] += moment[:shared]
-            moments[own] = moment[shared:]
-        return NormalEquations(whole, moments, runs.count)
+                own += jacobian.T @ jacobian
+                moment[places] += errors[rows].ravel() @ jacobian
+            gram[places[:, None], places] += own
+        return NormalEquations(gram, moment, runs.count)
+
+
+def fitted_state(system: Recursion, run: Runs, guess: Array, pull: float) -> Array:
+    """The first state whose free run fits one stretch best, under a pull toward a guess."""
+    structure = FreeRun(system, NO_ENTRIES, run, probed=False)
+    if not run.count or not math.isfinite(structure.loss(guess)):
+        return guess
+    prior = Quadratic(pull * np.eye(len(guess)), guess)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return gauss_newton(structure, guess, penalty=prior, iterations=20).theta
 
 
 def is_bounded(system: Recursion, vector: Array, runs: Runs, states: Array) -> bool:
