@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,30 +38,27 @@ class Tuned:
         score: The value of the criterion that was tuned, with any hyperprior.
         loss: The sum of squared errors.
         x: The coordinates of the free hyperparameters.
+        layout: The blocks, with their priors as they were given.
     """
 
-    def __init__(self, projected: Moments, evidence: Evidence, minimum: Minimum) -> None:
-        self._projected, self._evidence, self._posterior = projected, evidence, evidence.posterior
-        self._minimum = minimum
-        self._root = evidence.posterior.root
-        self.theta = self._root.layout.expand(self._posterior.estimate)
-        self.evidence, self.loss, self.rows = (
-            evidence.value,
-            self._posterior.loss,
-            self._posterior.rows,
-        )
-        self.x, self.score, _, self.converged, self.iterations = minimum
+    def __init__(self, evidence: Evidence, minimum: Minimum) -> None:
+        self._evidence, self._minimum, self._posterior = evidence, minimum, evidence.posterior
+        self._root, self.layout = self._posterior.root, self._posterior.root.layout
+        self.theta = self.layout.expand(self._posterior.estimate)
+        self.evidence, self.loss = evidence.value, self._posterior.loss
+        self.rows, self.x, self.score = self._posterior.rows, minimum.x, minimum.value
+        self.converged, self.iterations = minimum.converged, minimum.iterations
 
     def at(self, x: Array) -> "Tuned":
         """The estimate at other coordinates, or this one if they have no finite evidence."""
-        evidence = Evidence(Root(self._root.layout, x), self._projected)
+        evidence = Evidence(Root(self.layout, x), self._posterior.projected)
         minimum = self._minimum._replace(x=x, value=evidence.value)
-        return Tuned(self._projected, evidence, minimum) if evidence.posterior.valid else self
+        return Tuned(evidence, minimum) if evidence.posterior.valid else self
 
-    @property
+    @cached_property
     def priors(self) -> tuple[Prior, ...]:
         """The prior of each block, with every hyperparameter set."""
-        return tuple(part.prior for part in self._root.parts)
+        return self.layout.space.at(self.x)
 
     @property
     def hyperparameters(self) -> dict[str, float]:
@@ -81,7 +78,7 @@ class Tuned:
     @property
     def tails(self) -> tuple[float, ...]:
         """The effective number of parameters in the last quarter of each block."""
-        blocks = (self._posterior.shares[place] for place in self._root.layout.places)
+        blocks = (self._posterior.shares[place] for place in self.layout.places)
         return tuple(float(shares[3 * len(shares) // 4 :].sum()) for shares in blocks)
 
     @cached_property
@@ -93,13 +90,6 @@ class Tuned:
         """σ²Π⁻¹: the matrix of the penalty that gives this estimate."""
         return self._root.precision()
 
-    @cached_property
-    def spreads(self) -> Array:
-        """S with SSᵀ the posterior covariance of ``x``, in Laplace's approximation."""
-        least = np.maximum(self._root.layout.space.stiffness, _WIDEST_SPREAD**-2)
-        information, directions = np.linalg.eigh(self._evidence.slope()[1] / 2 + np.diag(least))
-        return directions / np.sqrt(np.maximum(information, _WIDEST_SPREAD**-2))
-
     def factor(self, hyperparameters: bool = True) -> Array:
         """F with FFᵀ the posterior covariance of θ.
 
@@ -109,9 +99,12 @@ class Tuned:
         """
         columns = math.sqrt(self.noise_variance) * self._posterior.inverse_root
         if hyperparameters and len(self.x):
-            spreads = self.spreads
+            # In Laplace's approximation, SSᵀ is the posterior covariance of x.
+            least = np.maximum(self.layout.space.stiffness, _WIDEST_SPREAD**-2)
+            information, directions = np.linalg.eigh(self._evidence.slope()[1] / 2 + np.diag(least))
+            spreads = directions / np.sqrt(np.maximum(information, _WIDEST_SPREAD**-2))
             columns = np.hstack([columns, self._posterior.solve(self._evidence.pushes @ spreads)])
-        return self._root.layout.expand(self._root.times(columns))
+        return self.layout.expand(self._root.times(columns))
 
 
 def tune(
@@ -151,10 +144,16 @@ def tune(
         tolerance=tolerance,
         iterations=iterations,
     )
-    best = search.at(minimum.x)
+    best = search.at(minimum.x).criterion
     if not isinstance(best, Evidence):
         best = Evidence(Root(layout, minimum.x), search.projected)
-    return Tuned(search.projected, best, minimum)
+    return Tuned(best, minimum)
+
+
+class _Point(NamedTuple):
+    score: float
+    key: bytes | None
+    criterion: Any
 
 
 class _Search:
@@ -166,22 +165,23 @@ class _Search:
         self.layout, self.projected, self.folds = layout, projected, folds
         self.criterion, self.space = TUNINGS[tuning], layout.space
         self.bend = np.diag(2 * self.space.stiffness)
-        self.kept: dict[bytes, Any] = {}
-        self.best = math.inf, b""
+        self.latest = self.best = _Point(math.inf, None, None)
 
-    def at(self, x: Array) -> Any:
+    def at(self, x: Array) -> _Point:
         key = x.tobytes()
-        if key not in self.kept:
-            self.kept = {k: point for k, point in self.kept.items() if k == self.best[1]}
-            self.kept[key] = self.criterion(Root(self.layout, x), self.projected, self.folds)
-        return self.kept[key]
+        if key == self.best.key:
+            return self.best
+        if key != self.latest.key:
+            found = self.criterion(Root(self.layout, x), self.projected, self.folds)
+            score = found.value + float(self.space.stiffness.dot((x - self.space.centre) ** 2))
+            self.latest = _Point(score, key, found)
+            self.best = self.latest if score < self.best.score else self.best
+        return self.latest
 
     def score(self, x: Array) -> float:
-        value = self.at(x).value + float(self.space.stiffness @ (x - self.space.centre) ** 2)
-        self.best = min(self.best, (value, x.tobytes()))
-        return value
+        return self.at(x).score
 
     def slope(self, x: Array) -> tuple[Array, Array | None]:
-        gradient, curvature = self.at(x).slope()
-        gradient = gradient + self.bend @ (x - self.space.centre)
+        gradient, curvature = self.at(x).criterion.slope()
+        gradient = gradient + self.bend.dot(x - self.space.centre)
         return gradient, None if curvature is None else curvature + self.bend

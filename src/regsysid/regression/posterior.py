@@ -28,15 +28,13 @@ class Posterior:
     """The Gaussian posterior under one prior. If ``valid`` is false, nothing else may be used."""
 
     def __init__(self, projected: Moments, root: Root) -> None:
-        self.root, self.rows = root, projected.rows
+        self.root, self.projected, self.rows = root, projected, projected.rows
         whitened = root.whiten(projected)
-        self.gram = whitened.gram
-        matrix = self.gram.copy()
-        matrix.ravel()[:: len(matrix) + 1] += 1
-        self.upper, failed = dpotrf(matrix.T, overwrite_a=1)
+        whitened.gram.ravel()[:: len(whitened.gram) + 1] += 1
+        self.upper, failed = dpotrf(whitened.gram.T, overwrite_a=1)
         self.z = self.solve(whitened.moment)
         self.least = ROUNDING * projected.energy + 1e-100
-        misfit = whitened.energy - float(whitened.moment @ self.z)
+        misfit = whitened.energy - float(whitened.moment.dot(self.z))
         self.valid = not failed and misfit > -1e3 * self.least
         self.misfit = abs(misfit) + self.least
 
@@ -52,9 +50,7 @@ class Posterior:
     @cached_property
     def influence(self) -> Array:
         """I − M⁻¹: how far the data, and not the prior, decide each direction."""
-        matrix = -(self.inverse_root @ self.inverse_root.T)
-        matrix.flat[:: len(matrix) + 1] += 1
-        return matrix
+        return np.eye(len(self.z)) - self.inverse_root @ self.inverse_root.T
 
     @cached_property
     def shares(self) -> Array:
@@ -94,10 +90,11 @@ class Evidence:
         traces, stretches, shifts = fit.root.slopes(weight, fit.z)
         self.pushes = stretches + shifts
         pushes, variance = stretches + math.sqrt(2) * shifts, fit.misfit / fit.rows
-        along = fit.z @ pushes
+        along = fit.z.dot(pushes)
         # M⁻¹G keeps its accuracy where the prior is tight, and I − M⁻¹ does not.
-        information = pushes.T @ fit.solve(fit.gram @ pushes) - along[:, None] * along / fit.misfit
-        return traces - fit.z @ (stretches + 2 * shifts) / variance, information / variance
+        pulls = fit.root.transposed(fit.projected.gram.dot(fit.root.times(pushes)))
+        information = pushes.T.dot(fit.solve(pulls)) - along[:, None] * (along / fit.misfit)
+        return traces - fit.z.dot(self.pushes + shifts) / variance, information / variance
 
 
 class GeneralizedCrossValidation:
@@ -131,7 +128,7 @@ class CrossValidation:
     def slope(self) -> tuple[Array, None]:
         gradients = []
         for fit, fold in self.pairs:
-            _, stretches, shifts = fit.root.slopes(fit.gram, fit.z)
+            _, stretches, shifts = fit.root.slopes(fit.upper, fit.z)  # Traces aren't needed.
             pull = fit.root.transposed(fold.about(fit.estimate).moment)
             gradients.append(-2 * fit.solve(pull) @ (stretches + shifts))
         return self.rows * np.sum(gradients, axis=0) / self.loss, None

@@ -4,21 +4,25 @@ T is fixed, so the data are projected on it once. L depends on the hyperparamete
 for the priors that allow it. No covariance is ever inverted in the estimate.
 """
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.special import expit
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import Space
 from regsysid.regression.lagged import spans
 from regsysid.regression.moments import Moments
-from regsysid.regression.priors import Independent, Prior
+from regsysid.regression.priors import NAMED, Prior
+from regsysid.regression.priors.independent import Independent
 
-_LEAST_LOG_VARIANCE = -100.0
-"""Smaller variances change nothing, and their products would be slow subnormal numbers."""
+_LEAST_LOG_SCALE = -50.0
+"""Smaller scales change nothing, and their products would be slow subnormal numbers."""
 _JITTER = 1e-11
 """Added to a unit diagonal, so that a singular covariance has a Cholesky factor."""
 _ROUNDING = 3e-14
@@ -53,126 +57,124 @@ class Slopes(NamedTuple):
 
 
 class Layout:
-    """The blocks of a regression, and their free hyperparameters as one vector."""
+    """The blocks of a regression, and their free hyperparameters as one vector x.
+
+    Where L is diagonal, its logarithm is level + rise·x − fall·ln(1 + eˣ), for all blocks at once.
+
+    Attributes:
+        diagonal: The place and the prior of each such block.
+        dense: The place, the coordinates, the block and the space of each other one.
+    """
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = tuple(blocks)
-        self.spaces = [Space(block.prior) for block in blocks]
+        spaces = [Space(block.prior) for block in blocks]
         self.places = spans([block.size for block in blocks])
-        self.coordinates = spans([len(space) for space in self.spaces])
-        priors = tuple(block.prior for block in blocks)
-        self.space: Space[Any] = self.spaces[0] if len(priors) == 1 else Space(priors)
+        self.coordinates = spans([len(space) for space in spaces])
+        self.space: Space[Any] = Space(tuple(block.prior for block in blocks))
+        self.level = np.zeros(sum(block.size for block in blocks))
+        self.rise, self.fall = np.zeros((2, len(self.level), len(self.space)))
+        self.diagonal: list[tuple[slice, Independent]] = []
+        self.dense: list[tuple[slice, slice, Block, Space[Any]]] = []
+        for at, x, block, space in zip(self.places, self.coordinates, blocks, spaces, strict=True):
+            # A user's subclass may bring a mean, a covariance or axes of its own.
+            if isinstance(block.prior, Independent) and type(block.prior) in NAMED.values():
+                self.level[at], self.rise[at, x], self.fall[at, x] = _terms(block.prior, block.size)
+                self.diagonal.append((at, block.prior))
+            else:
+                self.dense.append((at, x, block, space))
 
     def project(self, moments: Moments) -> Moments:
         """The moments of the regressors ΦT."""
-        gram = moments.gram.copy()
-        gram.ravel()[:: len(gram) + 1] += _ROUNDING * gram.diagonal()
-        gram = self._transformed(self._transformed(gram, "project").T, "project")
-        return Moments(
-            gram, self._transformed(moments.moment, "project"), moments.energy, moments.rows
-        )
+        gram, moment = moments.gram.copy(), moments.moment.copy()
+        gram.ravel()[:: len(gram) + 1] *= 1 + _ROUNDING
+        for at, prior in self.diagonal:
+            for x in (gram, gram.T, moment):
+                x[at] = prior.project(x[at])
+        return Moments(gram, moment, moments.energy, moments.rows)
 
     def expand(self, x: Array) -> Array:
         """T·x."""
-        return self._transformed(x, "expand")
+        x = x.copy()
+        for at, prior in self.diagonal:
+            x[at] = prior.expand(x[at])
+        return x
 
-    def _transformed(self, x: Array, how: str) -> Array:
-        parts = [
-            getattr(block.prior, how)(x[place]) if _is_diagonal(block.prior) else x[place]
-            for block, place in zip(self.blocks, self.places, strict=True)
-        ]
-        return np.ascontiguousarray(_joined(parts)) if parts else x
+
+@lru_cache
+def _terms(prior: Independent, size: int) -> tuple[Array, Array, Array]:
+    """A block's level, rise and fall. For λ = 1/(1 + e⁻ˣ), ln(1 − λ) = ln λ − x = −ln(1 + eˣ)."""
+    space, (p, q) = Space(prior), prior.powers(size)
+    decays = np.array([name == "decay" for name in space.names])
+    rise, fall = np.where(decays, p[:, None], 1.0), np.outer(p + q, decays)
+    at_zero = space.at(np.zeros(len(space))).log_variances(size)
+    return (at_zero + math.log(2) * fall.sum(axis=1)) / 2, rise / 2, fall / 2
 
 
 class Root:
     """L at one value of the hyperparameters: diag(scales) times a triangle for each dense block."""
 
     def __init__(self, layout: Layout, x: Array) -> None:
-        self.layout = layout
-        self.parts = [
-            (_Diagonal if _is_diagonal(block.prior) else _Dense)(block, space, x[coordinates])
-            for block, space, coordinates in zip(
-                layout.blocks, layout.spaces, layout.coordinates, strict=True
-            )
-        ]
-        self.scales = _joined([part.scales for part in self.parts] or [np.empty(0)])
-        self.dense = [
-            (place, part)
-            for place, part in zip(layout.places, self.parts, strict=True)
-            if isinstance(part, _Dense)
-        ]
-        self.mean = np.zeros(len(self.scales))
-        for place, part in self.dense:
-            self.mean[place] = part.mean
+        self.layout, self.x = layout, x
+        logs = layout.level + layout.rise.dot(x) - layout.fall.dot(np.logaddexp(0.0, x))
+        self.scales = np.exp(np.maximum(logs, _LEAST_LOG_SCALE))
+        self.mean = np.zeros(len(logs))
+        self.dense = [(at, own, _Dense(*block, x[own])) for at, own, *block in layout.dense]
+        for at, _, part in self.dense:
+            self.scales[at], self.mean[at] = part.scales, part.mean
 
     def whiten(self, moments: Moments) -> Moments:
-        """From the moments of ΦT, those of ΦTL with y − Φ·mean as the target."""
+        """From the moments of ΦT, new ones of ΦTL with y − Φ·mean as the target."""
         if self.dense and self.mean.any():
             moments = moments.about(self.mean)
-        gram = np.dot(self.scales[:, None], self.scales[None])
+        gram = self.scales[:, None].dot(self.scales[None])
         gram *= moments.gram
-        for place, part in self.dense:
-            gram[:, place] = gram[:, place] @ part.triangle
-            gram[place] = part.triangle.T @ gram[place]
+        for at, _, part in self.dense:
+            gram[:, at] = gram[:, at] @ part.triangle
+            gram[at] = part.triangle.T @ gram[at]
         return Moments(gram, self.transposed(moments.moment), moments.energy, moments.rows)
 
     def times(self, z: Array) -> Array:
         """L·z."""
-        product = z.copy()
-        for place, part in self.dense:
-            product[place] = part.triangle @ z[place]
-        return (product.T * self.scales).T
+        product = (z.T * self.scales).T
+        for at, _, part in self.dense:
+            product[at] = (part.scales[:, None] * part.triangle) @ z[at]
+        return product
 
     def transposed(self, x: Array) -> Array:
-        """Lᵀ·x, for a vector x."""
-        product = x * self.scales
-        for place, part in self.dense:
-            product[place] = product[place] @ part.triangle
+        """Lᵀ·x."""
+        product = (x.T * self.scales).T
+        for at, _, part in self.dense:
+            product[at] = part.triangle.T @ product[at]
         return product
 
     def slopes(self, weight: Array, z: Array) -> Slopes:
         """The slopes, with traces against a symmetric matrix, or its diagonal if L is diagonal."""
-        count = len(self.layout.space)
-        slopes = Slopes(np.zeros(count), np.zeros((len(z), count)), np.zeros((len(z), count)))
-        for part, at, x in zip(
-            self.parts, self.layout.places, self.layout.coordinates, strict=True
-        ):
-            if x.stop > x.start:
-                found = part.slopes(weight[(at,) * weight.ndim], z[at])
-                slopes.traces[x], slopes.stretches[at, x], slopes.shifts[at, x] = found
-        return slopes
+        diagonals = 2 * (self.layout.rise - self.layout.fall * expit(self.x))
+        traces = (weight.diagonal() if weight.ndim == 2 else weight).dot(diagonals)
+        stretches, shifts = diagonals * z[:, None], np.zeros(diagonals.shape)
+        for at, x, part in self.dense:
+            if len(part.x):
+                traces[x], stretches[at, x], shifts[at, x] = part.slopes(weight[at, at], z[at])
+        return Slopes(traces, stretches, shifts)
 
     def precision(self) -> Array:
         """(TLLᵀTᵀ)⁻¹: the prior as the matrix of a penalty."""
+        whiteners = [(at, part.whitener()) for at, _, part in self.dense]
+        for at, prior in self.layout.diagonal:
+            inverse = dtrtri(prior.expand(np.eye(at.stop - at.start)))[0]
+            whiteners.append((at, inverse / self.scales[at, None]))
         matrix = np.zeros((len(self.scales),) * 2)
-        for place, part in zip(self.layout.places, self.parts, strict=True):
-            whitener = part.whitener()
-            matrix[place, place] = whitener.T @ whitener
+        for at, whitener in whiteners:
+            matrix[at, at] = whitener.T @ whitener
         return matrix
-
-
-class _Diagonal:
-    def __init__(self, block: Block, space: Space[Any], x: Array) -> None:
-        self.prior, self.names, self.size = space.at(x), space.names, block.size
-        logs = np.maximum(self.prior.log_variances(block.size), _LEAST_LOG_VARIANCE)
-        self.scales = np.exp(0.5 * logs)
-
-    def slopes(self, weight: Array, z: Array) -> tuple[Array, Array, float]:
-        known = self.prior.log_slopes(self.size)
-        diagonals = np.array([known[name] for name in self.names])
-        traces = diagonals @ (weight.diagonal() if weight.ndim == 2 else weight)
-        return traces, (diagonals * z).T, 0.0
-
-    def whitener(self) -> Array:
-        """(TL)⁻¹, where T is upper triangular."""
-        return dtrtri(self.prior.expand(np.eye(self.size)))[0] / self.scales[:, None]
 
 
 class _Dense:
     def __init__(self, block: Block, space: Space[Any], x: Array) -> None:
         self.block, self.space, self.x, self.prior = block, space, x, space.at(x)
         covariance, self.mean = _covariance(self.prior, block), _mean(self.prior, block)
-        self.scales = np.sqrt(np.maximum(covariance.diagonal(), np.exp(_LEAST_LOG_VARIANCE)))
+        self.scales = np.sqrt(np.maximum(covariance.diagonal(), math.exp(2 * _LEAST_LOG_SCALE)))
         correlation = covariance / np.outer(self.scales, self.scales)
         correlation[np.abs(correlation) < 1e-30] = 0.0
         correlation.flat[:: block.size + 1] = 1 + _JITTER
@@ -204,16 +206,6 @@ class _Dense:
         step = _DIFFERENCE * np.eye(len(self.x))[k]
         ahead, behind = (function(self.space.at(self.x + s), self.block) for s in (step, -step))
         return (ahead - behind) / (2 * _DIFFERENCE)
-
-
-def _joined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _is_diagonal(prior: Prior) -> bool:
-    """Whether T·diag(w)·Tᵀ is all there is to it: a subclass may bring a mean or a covariance."""
-    kind = type(prior)
-    return kind.covariance is Independent.covariance and kind.mean is Prior.mean
 
 
 def _covariance(prior: Prior, block: Block) -> Array:
