@@ -167,10 +167,11 @@ def cases(seed):
 
 
 def cpu_seconds(call):
-    times = []
+    """Results are kept, so that short ones too are written to fresh memory, as long ones are."""
+    times, results = [], []
     while len(times) < 9 and sum(times) < 0.04:
         began = time.process_time()
-        call()
+        results.append(call())
         times.append(time.process_time() - began)
     return min(times)
 

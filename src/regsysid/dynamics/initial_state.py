@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from regsysid._threads import single_threaded
 from regsysid._types import Array
 from regsysid.dynamics.balancing import gramian_root
 from regsysid.dynamics.statespace import StateSpace
@@ -11,6 +12,7 @@ from regsysid.dynamics.statespace import StateSpace
 _MOST_ROWS = 20_000
 
 
+@single_threaded
 @np.errstate(over="ignore", invalid="ignore")
 def estimate_start(
     system: StateSpace,

@@ -17,8 +17,8 @@ from numba import float64, int64, njit, types
 
 from regsysid._types import Array, Ints
 
-_TILE = 2**11
-"""Numbers in a batch of blocks, which then stays in the nearest cache."""
+_WORK = 2**17
+"""Multiplications in a matrix product that stays in the cache, and that BLAS gives one thread."""
 _TINY = 1e-290
 """A response that has died away is cut off here. It would go on in slow, subnormal numbers."""
 
@@ -110,7 +110,7 @@ def run_blocks(
     states, outputs, inputs, kept = len(power), len(y_rest), len(u_rest), len(direct) - 1
     size = len(reach) // len(lags)
     count, width = -(-len(u) // size), size * outputs
-    tile = min(max(_TILE // len(reach), 64), count)
+    tile = min(max(_WORK // (len(reach) * max(width, states)), 16), 128, count)
     predicted, part = np.empty((count, width)), np.empty((tile, width))
     rows, x = np.zeros((kept + tile, len(reach))), np.ones((tile + 1, states + 1))
     samples, pushes = rows.reshape(-1, len(lags)), np.empty((tile, states))

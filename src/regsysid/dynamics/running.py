@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from regsysid._threads import single_threaded
 from regsysid._types import Array, Ints
 from regsysid.dynamics.recursions import run_blocks, run_steps
 
@@ -117,6 +118,7 @@ def convolved(response: Array, signals: Array) -> Array:
     return run_blocks(*plan, *_plain(signals), np.empty((0, outputs)), *start)
 
 
+@single_threaded
 def _response(system: "StateSpace") -> Array:
     """All of a finite impulse response, without the dead times."""
     response, states = [system.D], system.B
@@ -139,6 +141,7 @@ def _single(system: "StateSpace") -> _Steps:
     return _Steps(source, active, *_plain(update, readout), system.lags.astype(np.int64))
 
 
+@single_threaded
 def _recursive(system: "StateSpace") -> _Blocks | None:
     """The plan for running G in blocks, or None if that would lose digits."""
     (outputs, inputs), order = system.shape, system.order

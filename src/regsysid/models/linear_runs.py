@@ -25,16 +25,13 @@ def forward(
     fitted_on = y if start == "estimate" else None
     y, known = y if steps else None, 0
     if isinstance(start, Past):
+        start = _remembered(model.innovations_form, start)
         u, fitted_on, known = np.vstack([start.u, u]), start.y, len(start.y)
         y = start.y if y is None else np.vstack([start.y, y])
     system = model.plant if y is None else model.innovations_form
     rest = (model.u0, model.y0) if start == "zero" else model.rest(u[0])
     x0, before = None, None
-
-    forgotten = known and np.isfinite(start[1]).sum() > len(rest[1]) * system.predictor.memory(
-        known
-    )
-    if fitted_on is not None and not forgotten:
+    if fitted_on is not None and not (known and _forgets(system, fitted_on)):
         noise = np.maximum(np.sqrt(model.noise_covariance.diagonal()) / model.y_scale, 1e-10)
         noise = model.y_scale * (noise.min() if y is None else noise)
         x0, before = estimate_start(system, u, fitted_on, rest, model.u_scale, noise)
@@ -43,6 +40,17 @@ def forward(
     if y is not None and steps and steps > 1:
         _forget_recent(system, y[known:], predicted, steps)
     return predicted
+
+
+def _forgets(system: StateSpace, y: Array) -> bool:
+    """Whether so many outputs are measured that the predictor's first state no longer matters."""
+    return np.count_nonzero(np.isfinite(y)) > y.shape[1] * system.predictor.memory(len(y))
+
+
+def _remembered(system: StateSpace, past: Past) -> Past:
+    """The end of a past, if nothing before that has any effect."""
+    latest = slice(-2 * system.predictor.memory(len(past.y)), None)
+    return past if np.isnan(past.y[latest]).any() else Past(past.u[latest], past.y[latest])
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -56,6 +56,7 @@ class Model(ABC):
         """The outputs of one experiment, (samples, outputs), ``steps`` ahead or (None) in free run.
 
         ``u`` has no NaN, and ``y`` may. It is None only in a free run that isn't to "estimate".
+        BLAS's threads are not limited here, as that takes as long as a short linear run.
         """
 
     @abstractmethod
@@ -149,7 +150,6 @@ class Model(ABC):
         outputs = _places(self.outputs, data.outputs, "output") if data.outputs else slice(None)
         return [(_filled(u[:, inputs]), y[:, outputs]) for u, y in data.arrays]
 
-    @single_threaded
     def _run(self, u: Any, start: Start, return_std: bool, noise: bool) -> Any:
         several = isinstance(u, (list, tuple)) and all(getattr(x, "shape", ()) for x in u)
         if isinstance(u, Data):
@@ -158,13 +158,14 @@ class Model(ABC):
             inputs = [_filled(as_signal(x, "u", len(self.inputs))) for x in (u if several else [u])]
         if not inputs or not all(map(len, inputs)):
             raise DataError("u holds no samples.")
-        y = _shaped([self._forward(u, None, start, None) for u in inputs])
-        return (y, _shaped([self._std(u, start, noise) for u in inputs])) if return_std else y
+        y = as_returned([self._forward(u, None, start, None) for u in inputs])
+        if not return_std:
+            return y
+        return y, as_returned([single_threaded(self._std)(u, start, noise) for u in inputs])
 
-    @single_threaded
     def _follow(self, data: Data, start: str | Data, steps: int | None) -> Any:
         state = self._start(start, "steady", "zero", "estimate")
-        return _shaped([self._forward(u, y, state, steps) for u, y in self._measured(data)])
+        return as_returned([self._forward(u, y, state, steps) for u, y in self._measured(data)])
 
     def _start(self, start: str | Data, *choices: str) -> Start:
         if isinstance(start, Data):
@@ -230,5 +231,11 @@ def _filled(u: Array) -> Array:
     return filled
 
 
-def _shaped(runs: list[Array]) -> Any:
+def as_returned(runs: list[Array]) -> Any:
+    """One (samples, outputs) array an experiment, shaped like ``data.y``."""
     return squeeze(runs[0]) if len(runs) == 1 else [squeeze(run) for run in runs]
+
+
+def per_experiment(y: Any) -> list[Array]:
+    """The reverse of ``as_returned``."""
+    return [run.reshape(len(run), -1) for run in (y if isinstance(y, list) else [y])]

@@ -10,6 +10,7 @@ from regsysid._types import Array, Complex
 from regsysid.data.data import Data
 from regsysid.data.signals import interpolate_missing
 from regsysid.models.linear import LinearModel
+from regsysid.models.model import per_experiment
 
 
 def asymptotic_variance(data: Data, model: LinearModel, w: Any) -> Array:
@@ -30,9 +31,8 @@ def asymptotic_variance(data: Data, model: LinearModel, w: Any) -> Array:
     if not isinstance(model, LinearModel) or not model.stable:
         raise EstimationError("The formula needs a stable, linear model. Use model.bode(w).")
     response, runs = model.bode(w), model.arrays(data)
-    simulated = model.free_run(data)
-    simulated = simulated if isinstance(simulated, list) else [simulated]
-    errors = [y - run.reshape(y.shape) for (_, y), run in zip(runs, simulated, strict=True)]
+    simulated = per_experiment(model.free_run(data))
+    errors = [y - run for (_, y), run in zip(runs, simulated, strict=True)]
     width = min(2 * math.isqrt(len(data)), *map(len, errors))
     angles = response.frequency * model.dt
     inputs = _spectra([u for u, _ in runs], width, angles)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
 from regsysid._errors import DataError, EstimationError
 from regsysid._text import Table, escaped, percent, spoken
 from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.fingerprint import fitted_share
-from regsysid.models.model import Model
+from regsysid.models.model import Model, per_experiment
+from regsysid.selection.moments import Moments
 
 _STATES = {
     "estimate": 'The first state is estimated from these samples (start="estimate").',
@@ -128,15 +130,17 @@ def compare(
         for model in models
     ]
     outputs = [_in_order_of(data, model, y) for model, y in zip(models, outputs, strict=True)]
-    measured = np.concatenate([y for _, y in data.arrays])
-    fit, rmse = zip(
-        *(_scores(measured, np.concatenate(per_experiment(y))) for y in outputs), strict=True
-    )
+    measured = [y for _, y in data.arrays]
+    moments = Moments.of(measured)
+    errors = np.array([_squared_error(measured, per_experiment(y)) for y in outputs])
+    with np.errstate(all="ignore"):
+        fit = np.where(moments.varies, 100 * (1 - np.sqrt(errors / moments.spread)), np.nan)
+        rmse = np.sqrt(errors / moments.count)
     return Comparison(
         data,
         _methods(models) if names is None else tuple(map(str, names)),
-        np.array(fit),
-        np.array(rmse),
+        fit,
+        rmse,
         tuple(outputs),
         tuple(_samples(data, model, held_back) for model in models),
         steps,
@@ -158,17 +162,16 @@ def _in_order_of(data: Data, model: Model, y: Any) -> Any:
     return [run[:, order] for run in y] if isinstance(y, list) else y[:, order]
 
 
-def _scores(measured: Array, modelled: Array) -> tuple[Array, Array]:
-    """The fit and the RMSE of each output. A run that overflows is infinitely wrong."""
-    known = ~np.isnan(measured)
-    count = known.sum(axis=0)
-    with np.errstate(all="ignore"):
-        mean = np.sum(measured, axis=0, where=known) / count
-        spread = np.sum((measured - mean) ** 2, axis=0, where=known)
-        error = np.sum((measured - modelled) ** 2, axis=0, where=known)
-        error[np.isnan(error)] = np.inf
-        varies = spread > count * (1e-12 * mean) ** 2
-        return np.where(varies, 100 * (1 - np.sqrt(error / spread)), np.nan), np.sqrt(error / count)
+@np.errstate(all="ignore")
+def _squared_error(measured: list[Array], modelled: list[Array]) -> Array:
+    """Over the measured samples of each output. A run that overflows is infinitely wrong."""
+    total = np.zeros(measured[0].shape[1])
+    for y, run in zip(measured, modelled, strict=True):
+        for rows in blocks(*y.shape):
+            errors = y[rows] - run[rows]
+            errors[np.isnan(y[rows])] = 0
+            total += np.einsum("ti,ti->i", errors, errors)
+    return np.where(np.isnan(total), np.inf, total)
 
 
 def _methods(models: Sequence[Model]) -> tuple[str, ...]:
@@ -184,8 +187,3 @@ def _samples(data: Data, model: Model, held_back: bool | None) -> str:
     if share is None:
         return "not known"
     return "held back" if share == 0 else "fitted" if share > 0.9 else "partly fitted"
-
-
-def per_experiment(y: Any) -> list[Array]:
-    """What a model returns, as one (samples, outputs) array an experiment."""
-    return [run.reshape(len(run), -1) for run in (y if isinstance(y, list) else [y])]

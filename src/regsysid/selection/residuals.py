@@ -1,21 +1,23 @@
 """What a model leaves unexplained: is it white, and is it independent of the inputs?"""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import chdtrc, ndtr
 
+from regsysid._blocks import blocks
 from regsysid._charts import Chart, Panel, Series
-from regsysid._errors import EstimationError
+from regsysid._errors import whole_number
 from regsysid._text import Table, escaped, number, spoken
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Mask
 from regsysid.data.data import Data
 from regsysid.data.signals import Signals
-from regsysid.models.model import Model
-from regsysid.selection.compare import check_pairing, per_experiment
+from regsysid.models.model import Model, as_returned, per_experiment
+from regsysid.selection.compare import check_pairing
+from regsysid.selection.moments import Moments
 
 LEVEL = 0.01
 """How often a test fails for a model that is right."""
@@ -124,47 +126,39 @@ def residuals(
         start: How the first state is set, as for ``compare``.
     """
     check_pairing("residuals", data, [model])
-    if not isinstance(lags, Integral) or lags < 1:
-        raise EstimationError(f"lags is {lags!r}. Give a whole number from 1.")
     inputs, outputs = zip(*model.arrays(data), strict=True)
+    reach = max(min(whole_number("lags", lags, 1), max(map(len, outputs)) // 4), 1)
     predicted = per_experiment(model.predict(data, 1, start))
-    errors = [y - guess for y, guess in zip(outputs, predicted, strict=True)]
-    reach = max(min(int(lags), max(map(len, errors)) // 4), 1)
+    errors = [np.subtract(y, guess, out=guess) for y, guess in zip(outputs, predicted, strict=True)]
 
-    e, u = _normalized(errors, reach), _normalized(list(inputs), reach)
-    own, cross = (_correlations(e, other, reach) for other in (e, u))
-    auto = own.diagonal(axis1=1, axis2=2)
-    samples = np.maximum(sum(np.isfinite(run).sum(axis=0) for run in errors), 1.0)
-    colouring = auto.T @ _correlations(u, u, reach).diagonal(axis1=1, axis2=2)
-    shaped = [run[:, 0] if run.shape[1] == 1 else run for run in errors]
+    count, (e, u) = len(model.outputs), (Moments.of(runs) for runs in (errors, inputs))
+    r = sum(_correlations([(x, e), (v, u)], reach) for x, v in zip(errors, inputs, strict=True))
+    r = np.concatenate([r[:0:-1].swapaxes(1, 2), r])
+    own, samples = r.diagonal(axis1=1, axis2=2), np.maximum(e.count, 1.0)
+    colouring = own[:, :count].T @ own[:, count:]
     return Residuals(
         model.signals,
-        shaped[0] if len(shaped) == 1 else shaped,
+        as_returned(errors),
         samples,
         np.arange(-reach, reach + 1.0),
-        auto,
-        cross,
+        own[:, :count],
+        r[:, :count, count:],
         np.sqrt(np.maximum(colouring, 1) / samples[:, None]),
     )
 
 
-def _normalized(runs: list[Array], gap: int) -> Array:
-    """The experiments in a row with zeros between, each channel centred and of unit norm."""
-    x = np.concatenate([np.pad(run, ((0, gap), (0, 0)), constant_values=np.nan) for run in runs])
-    known = np.abs(x) < 1e150
-    mean = np.sum(x, axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
-    x = np.where(known, x - mean, 0)
-    norm = np.linalg.norm(x, axis=0)
-    return x / np.where(norm > 1e-12 * np.abs(mean) * np.sqrt(len(x)), norm, np.inf)
-
-
-def _correlations(a: Array, b: Array, reach: int) -> Array:
-    """Σₜ a(t) b(t − lag)ᵀ for each lag from −reach to reach."""
-    later = [a[k:].T @ b[: len(b) - k] for k in range(reach + 1)]
-    earlier = (
-        [r.T for r in later[1:]] if a is b else [a[:-k].T @ b[k:] for k in range(1, reach + 1)]
-    )
-    return np.array([*reversed(earlier), *later])
+def _correlations(signals: list[tuple[Array, Moments]], reach: int) -> Any:
+    """Σₜ x(t) x(t − lag)ᵀ up to ``reach``, where x is all the signals, centred and of unit norm."""
+    channels, total = sum(x.shape[1] for x, _ in signals), 0
+    parts = blocks(len(signals[0][0]), 4 * channels, least=4 * reach)
+    size = next_fast_len(parts[0].stop + 2 * reach, real=True)
+    for rows in parts:
+        early = min(rows.start, reach)
+        window = np.vstack([m.standardized(x[rows.start - early : rows.stop]) for x, m in signals])
+        whole = rfft(window, size).conj()
+        window[:, :early] = 0
+        total += rfft(window, size)[:, None] * whole
+    return irfft(total, size)[..., : reach + 1].transpose(2, 0, 1)
 
 
 def _panel(title: str, lags: Array, correlation: Array, std: float) -> Panel:
