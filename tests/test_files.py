@@ -23,7 +23,7 @@ def test_running_out_of_room_in_the_second_file_leaves_both(tmp_path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
     try:
         with pytest.raises(OSError, match="b'") as raised:
-            write_atomically({tmp_path / "a": "new", tmp_path / "b": bytes(2**21)})
+            write_atomically({tmp_path / "a": "new", tmp_path / "b": "0" * 2**21})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert raised.value.errno == errno.EFBIG

@@ -14,9 +14,10 @@ SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def printable(text: object) -> str:
     """The text with control characters spelled out, so that it can't steer a terminal."""
-    return "".join(
-        ascii(character)[1:-1] if _steers(character) else character for character in str(text)
-    )
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(ascii(each)[1:-1] if _steers(each) else each for each in text)
 
 
 def _steers(character: str) -> bool:

@@ -12,8 +12,6 @@ from regsysid._threads import single_threaded
 Task = TypeVar("Task")
 Value = TypeVar("Value")
 
-_PATIENCE = {"wait_for_workers_timeout": 60}
-"""Seconds to wait for a cluster to have a worker, which may be restarting."""
 _DIED = "The worker died on this task. It may have run out of memory."
 
 
@@ -54,7 +52,8 @@ def map_tasks(
         return _on_cluster(calls, scheduler)
     if jobs == 1 or not calls:
         return map(_attempt, calls)
-    return _on_processes(calls, jobs)
+    local = {"backend": "loky", "inner_max_num_threads": 1, "initializer": collect_seldom}
+    return _dispatch(_attempt_in_own_process, calls, n_jobs=jobs, **local)
 
 
 _Call = tuple[Callable[[Any], Any], int, Any]
@@ -80,13 +79,10 @@ def _attempt_in_own_process(call: _Call) -> Outcome[Any]:
 
 
 def _dispatch(
-    attempt: Callable[[_Call], Outcome[Any]],
-    calls: list[_Call],
-    workers: int,
-    backend: Callable[[], Any],
+    attempt: Callable[[_Call], Outcome[Any]], calls: list[_Call], **config: Any
 ) -> _Outcomes:
     """A death takes innocent tasks with it, so those in flight run again, one at a time."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, parallel_config
 
     waiting = iter(calls)
     in_flight: dict[int, _Call] = {}
@@ -97,7 +93,8 @@ def _dispatch(
             yield call
 
     def run(some: Iterator[_Call]) -> _Outcomes:
-        parallel = Parallel(workers, backend(), return_as="generator_unordered", batch_size=1)
+        with parallel_config(**config):
+            parallel = Parallel(return_as="generator_unordered", batch_size=1)
         return parallel(delayed(attempt)(call) for call in some)
 
     while True:
@@ -115,34 +112,16 @@ def _dispatch(
                     yield Outcome(index, error=_DIED)
 
 
-def _on_processes(calls: list[_Call], jobs: int) -> _Outcomes:
-    from joblib.parallel import LokyBackend
-
-    options = {"nesting_level": 0, "inner_max_num_threads": 1, "initializer": collect_seldom}
-    return _dispatch(_attempt_in_own_process, calls, jobs, lambda: LokyBackend(**options))
-
-
 def _on_cluster(calls: list[_Call], scheduler: str) -> _Outcomes:
     try:
         from distributed import Client
-        from joblib._dask import DaskDistributedBackend
     except ImportError:
         raise RegsysidError("A scheduler needs Dask: pip install 'regsysid[dask]'.") from None
-
-    class Backend(DaskDistributedBackend):  # type: ignore[misc]
-        def effective_n_jobs(self, n_jobs: int) -> int:
-            # joblib would take a cluster of one thread as a request to work in this process.
-            return max(2, super().effective_n_jobs(n_jobs))
-
-        def submit(self, func: Any, callback: Any = None) -> Any:
-            # joblib would wait for ever on a task that the scheduler has given up.
-            future = super().submit(func, callback)
-            future.add_done_callback(lambda done: done.exception() and callback(BrokenExecutor()))
-            return future
+    from regsysid._cluster import Cluster
 
     try:
         with Client(scheduler, set_as_default=False) as client:
-            yield from _dispatch(_attempt, calls, -1, lambda: Backend(client=client, **_PATIENCE))
+            yield from _dispatch(_attempt, calls, backend=Cluster(client), n_jobs=-1)
     except (OSError, ValueError) as error:
         raise RegsysidError(
             f"The Dask scheduler at {scheduler} can't be used. Check its address and that it "

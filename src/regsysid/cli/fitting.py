@@ -1,7 +1,7 @@
 """The work of ``regsysid fit``: one record, or a fleet of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,35 +12,13 @@ from regsysid._progress import track
 from regsysid._text import Table, percent
 from regsysid._workers import map_tasks
 from regsysid.cli.console import compiling_notice, print_json, progress, say
-from regsysid.cli.methods import Method
-from regsysid.cli.source import Source
+from regsysid.cli.source import Names, Source
 
-_FIGURES = ("gain", "gain_std", "delay", "delay_std", "time_scale", "time_scale_std")
 _SAVED = (
-    "file",
-    "model",
-    "input",
-    "output",
-    "verdict",
-    "fit",
-    "rmse",
-    "kind",
-    "samples",
-    *_FIGURES,
-    "error",
+    *("file", "model", "input", "output", "verdict", "fit", "rmse", "kind", "samples"),
+    *("gain", "gain_std", "delay", "delay_std", "time_scale", "time_scale_std", "error"),
 )
-_SHOWN = (
-    "file",
-    "input",
-    "output",
-    "verdict",
-    "fit",
-    "kind",
-    "samples",
-    "gain",
-    "delay",
-    "time_scale",
-)
+_SHOWN = [name for name in _SAVED if name not in ("model", "rmse", "error") and "std" not in name]
 
 
 @dataclass(frozen=True)
@@ -63,15 +41,17 @@ class Fitted:
 class Job:
     """How to read and fit a record."""
 
+    inputs: Names
+    outputs: Names
     source: Source
-    method: Method
+    estimator: "Callable[[rs.Data], rs.Model]"
 
     def __call__(self, files: Sequence[Path]) -> Fitted:
-        data = self.source.read(files)
+        data = self.source.read(files, self.inputs, self.outputs)
         with compiling_notice():
-            result = rs.assess(data, self.method)
+            result = rs.assess(data, self.estimator)
             title = ", ".join(file.name for file in files)
-            result = replace(result, title=title, notes=tuple(self.source.notes()))
+            result = replace(result, title=title, notes=self.source.notes())
             return Fitted(result.model.to_json(), result.html(), str(result), result.summary())
 
 

@@ -11,6 +11,7 @@ import typer
 import regsysid as rs
 from regsysid.cli.console import say, tell
 from regsysid.cli.fit import demo, fit
+from regsysid.cli.options import with_groups
 from regsysid.cli.study import study
 from regsysid.cli.use import compare, inspect, simulate
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, inspect, fit, simulate, compare, study):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 def _show_version(asked: bool) -> None:

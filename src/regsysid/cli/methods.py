@@ -4,63 +4,94 @@ import ast
 import inspect
 import re
 import runpy
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import regsysid as rs
+from regsysid.cli.options import Text, option
 
 KINDS = (
-    "auto",
-    "fir",
-    "arx",
-    "oe",
-    "armax",
-    "bj",
-    "state-space",
-    "process",
-    "greybox",
-    "narx",
-    "block-oriented",
-    "s3i",
+    *("auto", "fir", "arx", "oe", "armax", "bj", "state-space", "process", "greybox"),
+    *("narx", "block-oriented", "s3i"),
 )
 _ALIASES = {"auto": "identify", "ss": "state_space"}
+_ORDERS = ("na", "nb", "nc", "nd", "nf", "nk", "order")
+
+_flag = partial(option, panel="The model")
+_order = partial(option, panel="Orders: 3, a range 1:8, or one an input 2,3; searched if left out")
+Band, Pairs = tuple[float, float] | None, list[str] | None
 
 
 @dataclass(frozen=True)
 class Method:
-    """The name of a public estimator, and its keyword arguments. Workers can unpickle it."""
+    """The kind of model. The other fields are arguments of its estimator, as they were typed."""
 
-    name: str
-    options: Mapping[str, Any]
+    kind: Annotated[str, _flag("--model", "KIND", f"{', '.join(KINDS)}.")] = "auto"
+    nonlinear: Annotated[bool, _flag("--nonlinear", "", "Try nonlinear models too.")] = False
+    prior: Annotated[Text, _flag("--prior", "NAME", "Such as TC, DC, ridge or none.")] = None
+    tuning: Annotated[Text, _flag("--tuning", "NAME", "evidence, gcv or cv.")] = None
+    criterion: Annotated[Text, _flag("--criterion", "NAME", "aic, aicc, bic, fpe or cv.")] = None
+    focus: Annotated[Band, _flag("--focus", "LOW HIGH", "The band to fit, in rad/s.")] = None
+    outliers: Annotated[Text, _flag("--outliers", "HOW", "auto or keep.")] = None
+    no_offset: Annotated[bool, _flag("--no-offset", "", "Fit no operating point.")] = False
+    structure: Annotated[Text, _flag("--structure", "CODE", "Such as P1D, or wiener.")] = None
+    kernel: Annotated[Text, _flag("--kernel", "NAME", "narx: such as gaussian.")] = None
+    copies: Annotated[int | None, _flag("--copies", "N", "s3i: added points a sample.")] = None
+    seed: Annotated[int | None, _flag("--seed", "N", "For methods that draw at random.")] = None
+    matrices: Annotated[
+        Text, _flag("--matrices", "FILE:NAME", "greybox: a Python function giving A, B, C, D.")
+    ] = None
+    parameters: Annotated[Pairs, _flag("--parameter", "NAME=VALUE", "greybox: a guess.")] = None
+    settings: Annotated[Pairs, _flag("--set", "NAME=VALUE", "Any other of its options.")] = None
+    na: Annotated[Text, _order("--na", "N", "Past outputs, in A.")] = None
+    nb: Annotated[Text, _order("--nb", "N", "Coefficients of B.")] = None
+    nc: Annotated[Text, _order("--nc", "N", "The degree of C.")] = None
+    nd: Annotated[Text, _order("--nd", "N", "The degree of D.")] = None
+    nf: Annotated[Text, _order("--nf", "N", "The degree of F.")] = None
+    nk: Annotated[Text, _order("--nk", "N", "The delay, in samples.")] = None
+    order: Annotated[Text, _order("--order", "N", "States, or the lags of s3i.")] = None
 
-    def __call__(self, data: "rs.Data") -> "rs.Model":
-        return getattr(rs, self.name)(data, **self.options)
-
-
-def choose_method(kind: str, options: Mapping[str, Any]) -> Method:
-    """The estimator of a kind, once it is known to take these options and to need no others."""
-    if re.fullmatch(r"P\d[A-Z]*", kind.upper()):
-        kind, options = "process", {"structure": kind.upper(), **options}
-    kind = kind.lower().replace("_", "-")
-    if kind not in (*KINDS, "ss", "identify"):
-        raise rs.EstimationError(
-            f"--model {kind} is not known. Use one of {', '.join(KINDS)}, or a code such as P1D."
-        )
-    name = _ALIASES.get(kind, kind.replace("-", "_"))
-    _, *parameters = inspect.signature(getattr(rs, name)).parameters.values()
-    taken = [parameter.name for parameter in parameters]
-    for option in options:
-        if option not in taken:
+    def estimator(self) -> "Callable[[rs.Data], rs.Model]":
+        """With its arguments, once it is known to take these and to need no others."""
+        kind, options = self.kind.lower().replace("_", "-"), self._arguments()
+        if re.fullmatch(r"p\d[a-z]*", kind):
+            kind, options = "process", {"structure": kind.upper(), **options}
+        if kind not in (*KINDS, "ss", "identify"):
             raise rs.EstimationError(
-                f"--model {kind} has no option {option}. It takes: {', '.join(taken)}."
+                f"--model {kind} is not known. Use one of {', '.join(KINDS)}, or a code such as "
+                "P1D."
             )
-    for parameter in parameters:
-        if parameter.default is parameter.empty and parameter.name not in options:
-            flag = parameter.name.removesuffix("s" * (parameter.name == "parameters"))
-            raise rs.EstimationError(f"--model {kind} needs --{flag}.")
-    return Method(name, options)
+        estimator = getattr(rs, _ALIASES.get(kind, kind.replace("-", "_")))
+        _, *parameters = inspect.signature(estimator).parameters.values()
+        taken = [parameter.name for parameter in parameters]
+        for name in options:
+            if name not in taken:
+                raise rs.EstimationError(
+                    f"--model {kind} has no option {name}. It takes: {', '.join(taken)}."
+                )
+        for each in parameters:
+            if each.default is each.empty and each.name not in options:
+                flag = each.name.replace("parameters", "parameter")
+                raise rs.EstimationError(f"--model {kind} needs --{flag}.")
+        return partial(estimator, **options)
+
+    def _arguments(self) -> dict[str, Any]:
+        parsers: dict[str, Callable[[Any], Any]] = {
+            **{name: partial(parse_order, name) for name in _ORDERS},
+            "prior": parse_value,
+            "matrices": load_function,
+            "parameters": partial(parse_pairs, "parameter"),
+        }
+        given = {
+            name: parsers[name](value) if name in parsers else value
+            for name, value in asdict(self).items()
+            if name not in ("kind", "no_offset", "settings") and value != getattr(Method, name)
+        }
+        given |= {"offset": False} if self.no_offset else {}
+        return given | parse_pairs("set", self.settings or ())
 
 
 def parse_order(flag: str, text: str) -> Any:

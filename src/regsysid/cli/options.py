@@ -1,48 +1,43 @@
-"""The options that several commands share."""
+"""The options that several commands share, and groups of options as dataclasses."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
 
-def option(*names: str, panel: str | None = None, **settings: Any) -> Any:
+def option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
     """An option, listed in the help under ``panel``."""
-    return typer.Option(*names, rich_help_panel=panel, **settings)
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-def _record(name: str, metavar: str, text: str) -> Any:
-    return option(name, metavar=metavar, help=text, panel="The record", show_default=False)
-
-
-Inputs = Annotated[
-    list[str] | None, _record("--input", "NAME", "An input's column. Repeat it for more.")
-]
-Outputs = Annotated[
-    list[str] | None, _record("--output", "NAME", "An output's column. Repeat it for more.")
-]
-Time = Annotated[str | None, _record("--time", "NAME", "The time column, if it isn't found.")]
-Dt = Annotated[float | None, _record("--dt", "SECONDS", "The time between samples.")]
-TimeUnit = Annotated[
-    str | None, _record("--time-unit", "UNIT", "The time column's unit, such as ms or min.")
-]
-Variable = Annotated[str | None, _record("--variable", "NAME", "The variable of a MATLAB file.")]
-Sheet = Annotated[str | None, _record("--sheet", "NAME", "The sheet of a workbook.")]
-Decimal = Annotated[
-    str | None, _record("--decimal", "MARK", "The decimal mark, if the file leaves it in doubt.")
-]
-DateOrder = Annotated[
-    str | None, _record("--date-order", "ORDER", "The order of dates, dmy or mdy, if in doubt.")
-]
-Encoding = Annotated[
-    str | None, _record("--encoding", "NAME", "The encoding of a text file, such as cp1251.")
-]
-Start = Annotated[float | None, _record("--from", "TIME", "Leave out what is before this time.")]
-Stop = Annotated[float | None, _record("--to", "TIME", "Leave out what is after this time.")]
-Decimate = Annotated[int, _record("--decimate", "K", "Filter, and keep every K-th sample.")]
-
-Json = Annotated[bool, option("--json", help="Print the result as JSON.")]
-Jobs = Annotated[int, option("--jobs", metavar="N", help="Local workers; -1 for every core.")]
+Text = str | None
+Json = Annotated[bool, option("--json", "", "Print the result as JSON.")]
+Jobs = Annotated[int, option("--jobs", "N", "Local workers; -1 for every core.")]
 Scheduler = Annotated[
-    str | None,
-    option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."),
+    Text, option("--scheduler", "ADDRESS", "Work on the Dask cluster at this address.")
 ]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: a parameter that is a dataclass becomes its fields."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    parameters = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name, p in own.items()
+        for each in (inspect.signature(groups[name]).parameters.values() if name in groups else [p])
+    ]
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flat

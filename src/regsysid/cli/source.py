@@ -1,60 +1,53 @@
 """From the options that describe a record to its Data."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated
 
 import regsysid as rs
+from regsysid.cli.options import Text, option
 
-_READING = (
-    "time",
-    "dt",
-    "time_unit",
-    "variable",
-    "sheet",
-    "decimal",
-    "date_order",
-    "encoding",
-)
+_flag = partial(option, panel="The record")
+
+Names = list[str] | None
+Inputs = Annotated[Names, _flag("--input", "NAME", "An input's column. Repeat it for more.")]
+Outputs = Annotated[Names, _flag("--output", "NAME", "An output's column. Repeat it for more.")]
 
 
 @dataclass(frozen=True)
-class Source:
-    """Which columns to take from a file, how to read it, and which part to keep."""
+class Reading:
+    """How to read a file. The fields are arguments of ``regsysid.read``."""
 
-    inputs: Sequence[str] | None
-    outputs: Sequence[str] | None
-    reading: Mapping[str, Any]
-    start: float | None
-    stop: float | None
-    decimate: int
+    time: Annotated[Text, _flag("--time", "NAME", "The time column, if it isn't found.")] = None
+    dt: Annotated[float | None, _flag("--dt", "SECONDS", "The time between samples.")] = None
+    time_unit: Annotated[Text, _flag("--time-unit", "UNIT", "Such as ms or min.")] = None
+    variable: Annotated[Text, _flag("--variable", "NAME", "That of a MATLAB file.")] = None
+    sheet: Annotated[Text, _flag("--sheet", "NAME", "That of a workbook.")] = None
+    decimal: Annotated[Text, _flag("--decimal", "MARK", "The decimal mark, if in doubt.")] = None
+    date_order: Annotated[Text, _flag("--date-order", "ORDER", "dmy or mdy, if in doubt.")] = None
+    encoding: Annotated[Text, _flag("--encoding", "NAME", "Of text, such as cp1251.")] = None
 
-    @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From a command's arguments, by their names."""
-        return cls(
-            arguments.get("inputs") or None,
-            arguments.get("outputs") or None,
-            {name: arguments[name] for name in _READING},
-            arguments.get("start"),
-            arguments.get("stop"),
-            arguments.get("decimate", 1),
-        )
 
-    def read(self, files: Sequence[Path]) -> "rs.Data":
+@dataclass(frozen=True)
+class Source(Reading):
+    """How to read a file, and which part of it to keep."""
+
+    start: Annotated[float | None, _flag("--from", "TIME", "Leave out what is earlier.")] = None
+    stop: Annotated[float | None, _flag("--to", "TIME", "Leave out what is later.")] = None
+    decimate: Annotated[int, _flag("--decimate", "K", "Filter, and keep every K-th sample.")] = 1
+
+    def read(
+        self, files: Sequence[Path], inputs: Sequence[str] | None, outputs: Sequence[str] | None
+    ) -> "rs.Data":
         """One record, in which each file is an experiment."""
-        paths = files[0] if len(files) == 1 else list(files)
-        data = rs.read(paths, self.inputs, self.outputs, **self.reading)
-        if self.start is not None or self.stop is not None:
-            data = data.between(self.start, self.stop)
-        return data.decimate(self.decimate)
+        reading = {field.name: getattr(self, field.name) for field in fields(Reading)}
+        data = rs.read(files, inputs, outputs, **reading)
+        return data.between(self.start, self.stop).decimate(self.decimate)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> tuple[str, ...]:
         """What the window left out, as the record's own notes don't say."""
-        edges = [
-            f"{word} {time:g}"
-            for word, time in (("from", self.start), ("to", self.stop))
-            if time is not None
-        ]
-        return [f"Only the times {' '.join(edges)} were used."] if edges else []
+        edges = {"from": self.start, "to": self.stop}
+        window = " ".join(f"{word} {time:g}" for word, time in edges.items() if time is not None)
+        return (f"Only the times {window} were used.",) if window else ()

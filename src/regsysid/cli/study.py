@@ -11,13 +11,9 @@ from regsysid.cli.options import Jobs, Json, Scheduler, option
 from regsysid.studies import NAMES
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(NAMES)}.")]
-Runs = Annotated[
-    int | None, option("--runs", metavar="N", help="Monte Carlo runs; each study has a default.")
-]
-Seed = Annotated[int, option("--seed", metavar="N", help="The seed of all random numbers.")]
-Out = Annotated[
-    Path | None, option("--out", metavar="DIR", help="Where to write; by default, study-NAME.")
-]
+Runs = Annotated[int | None, option("--runs", "N", "Monte Carlo runs; each study has a default.")]
+Seed = Annotated[int, option("--seed", "N", "The seed of all random numbers.")]
+Out = Annotated[Path | None, option("--out", "DIR", "Where to write; by default, study-NAME.")]
 
 
 def study(

@@ -34,7 +34,7 @@ def text_table(source: str, text: str, options: Options) -> Table:
 def decoded(content: bytes, encoding: str | None) -> str:
     """The text, with the line ends of any system as line feeds."""
     text = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=ENCODINGS)
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(text.unicode_markup, True)
+    return io.IncrementalNewlineDecoder(None, True).decode(text.unicode_markup or "", final=True)
 
 
 def split_cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
