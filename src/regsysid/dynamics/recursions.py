@@ -6,7 +6,8 @@ Both take a plan of the system, and then:
 - ``y``: the measured outputs, which may end early;
 - ``u_rest``, ``y_rest``: the point of rest that the signals deviate from;
 - ``x0``: the first state;
-- ``before``: the inputs' deviations before the first sample. The first row has lasted for ever.
+- ``before``: the inputs' deviations before the first sample. The first row has lasted for ever;
+- ``predicted``: where the outputs go. NumPy makes it, as only NumPy asks the system for huge pages.
 """
 
 from collections.abc import Callable
@@ -29,8 +30,8 @@ _INTS, _VECTOR, _MATRIX, _STACK = (
 )
 
 
-def _compiled(*plan: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    signature = *plan, _INTS, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _MATRIX
+def _compiled(*plan: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    signature = *plan, _INTS, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _MATRIX, float64[:, ::1]
     return njit(signature, cache=True, nogil=True, fastmath={"contract", "reassoc"})
 
 
@@ -47,10 +48,11 @@ def run_steps(
     y_rest: Array,
     x0: Array,
     before: Array,
-) -> Array:
+    predicted: Array,
+) -> None:
     """ŷ of x⁺ = Ax + Bu + Ke, ŷ = Cx + Du, with e = y − ŷ, or 0 where y is NaN or has ended."""
     states, outputs, inputs, busy = len(x0), len(readout), len(lags), len(active)
-    known, predicted = busy + inputs, np.empty((len(u), outputs))
+    known = busy + inputs
     x, following, v = np.zeros(states + 1), np.zeros(states + 1), np.zeros(known + outputs)
     for i in range(states):
         x[i] = x0[i]
@@ -78,7 +80,6 @@ def run_steps(
                 following[i] += update[j, i] * value
         for i in range(states):
             x[i] = 0.0 if abs(following[i]) < _TINY else following[i]
-    return predicted
 
 
 @njit(cache=True, nogil=True)
@@ -105,13 +106,13 @@ def run_blocks(
     y_rest: Array,
     x0: Array,
     before: Array,
-) -> Array:
-    """The outputs of a system driven by u and, if it has more ``lags`` than that, by all of y."""
+    predicted: Array,
+) -> None:
+    """The outputs, a block a row, of a system driven by u and, with more ``lags``, by all of y."""
     states, outputs, inputs, kept = len(power), len(y_rest), len(u_rest), len(direct) - 1
-    size = len(reach) // len(lags)
-    count, width = -(-len(u) // size), size * outputs
+    (count, width), size = predicted.shape, len(reach) // len(lags)
     tile = min(max(_WORK // (len(reach) * max(width, states)), 16), 128, count)
-    predicted, part = np.empty((count, width)), np.empty((tile, width))
+    part = np.empty((tile, width))
     rows, x = np.zeros((kept + tile, len(reach))), np.ones((tile + 1, states + 1))
     samples, pushes = rows.reshape(-1, len(lags)), np.empty((tile, states))
     readout = np.empty((states + 1, width))  # The last state stays 1, and adds the level.
@@ -149,4 +150,3 @@ def run_blocks(
         for b in range(kept):
             for i in range(len(reach)):
                 rows[b, i] = rows[n + b, i]
-    return predicted.reshape(-1, outputs)[: len(u)]

@@ -48,6 +48,12 @@ class _Blocks(NamedTuple):
     sight: Array
     lags: Ints
 
+    def run(self, u: Array, y: Array, *start: Array) -> Array:
+        size = len(self.reach) // len(self.lags)
+        predicted = np.empty((-(-len(u) // size), self.sight.shape[1]))
+        run_blocks(*self, u, y, *start, predicted)
+        return predicted.reshape(-1, y.shape[1])[: len(u)]
+
 
 class Runner:
     """Runs a system in the quickest way that is exact, and keeps the plans for its next run."""
@@ -77,11 +83,13 @@ class Runner:
             self._before if before is None else np.ascontiguousarray(before, float),
         )
         if plan is None:
-            return run_steps(*self._steps, u, y, *start)
-        predicted = run_blocks(*plan, u, y, *start)
+            predicted = np.empty((len(u), y.shape[1]))
+            run_steps(*self._steps, u, y, *start, predicted)
+            return predicted
+        predicted = plan.run(u, y, *start)
         if x0 is not None and not len(plan.power):
             head = slice(self.system.order)  # After these, a finite response has forgotten x0.
-            predicted[head] = run_steps(*self._steps, u[head], y[head], *start)
+            run_steps(*self._steps, u[head], y[head], *start, predicted[head])
         return predicted
 
     def _blocks(self, samples: int) -> _Blocks | None:
@@ -115,7 +123,7 @@ def convolved(response: Array, signals: Array) -> Array:
     _, outputs, inputs = response.shape
     plan, zeros = _finite(response, np.zeros(inputs)), np.zeros((1, inputs))
     start = zeros[0], np.zeros(outputs), np.empty(0), zeros
-    return run_blocks(*plan, *_plain(signals), np.empty((0, outputs)), *start)
+    return plan.run(*_plain(signals), np.empty((0, outputs)), *start)
 
 
 @single_threaded
