@@ -6,7 +6,6 @@ from regsysid.regression.lagged import (
     Lags,
     arx_lags,
     depth,
-    diagonal_cumsum,
     full_rows,
     lag_sums,
     regressors,
@@ -42,12 +41,3 @@ def test_sums_equal_those_of_the_matrix(lags, count):
     np.testing.assert_array_equal(regressors(signals, lags, rows[:50]), matrix[:50])
     matrix = np.column_stack([matrix, np.ones(count)])
     np.testing.assert_allclose(lag_sums(signals, lags, 90, 90 + count), matrix.T @ matrix, 1e-11)
-
-
-@given(st.integers(1, 6), st.integers(1, 6))
-def test_diagonal_cumsum(rows, columns):
-    matrix = np.random.default_rng(0).normal(size=(rows, columns))
-    expected = matrix.copy()
-    for i in range(1, rows):
-        expected[i, 1:] += expected[i - 1, :-1]
-    np.testing.assert_allclose(diagonal_cumsum(matrix), expected)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from regsysid._deferred import Deferred
 from regsysid._threads import single_threaded
 from regsysid._types import Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
-from regsysid.estimators.arx_orders import Fitter, choose, one_step_errors, quality
 from regsysid.estimators.cleaning.outliers import moves, without_shocks
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.remarks import plain_order
@@ -18,9 +20,17 @@ from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
-from regsysid.regression.arx import ArxFit, keeps_start
+from regsysid.regression.arx import ArxFit, Fitter
+from regsysid.regression.arx.poles import (
+    doubtful_poles,
+    is_unstable,
+    nearest_stable,
+    unstable,
+    without_drift,
+)
+from regsysid.regression.hyperparameters import values
 from regsysid.regression.penalty import Penalty
-from regsysid.regression.stability import doubtful_poles, stabilized, unstable, without_drift
+from regsysid.search.arx import choose, quality
 from regsysid.search.feedback import has_feedback
 
 Order = int | range | Sequence[int] | Sequence[Sequence[int]] | Ints | None
@@ -104,30 +114,38 @@ def _estimate(
     outliers = outliers or ("keep" if prior is None else "auto")
     stream = Stream(data, offset, outliers) if is_long(data) else None
     record = stream.sample if stream else prepare(data, offset, outliers)
-    fit, candidates = choose(Fitter(record, prior, tuning, stream, len(data)), *orders, criterion)
+    fitter = Fitter(record, prior, tuning, stream)
+    fit, candidates = choose(fitter, *orders, criterion)
     if stream:
         record = stream.record()
-    elif outliers == "auto" and fit.structure.na.any() and not _is_step_test(record):
+    elif outliers == "auto" and not fit.structure.finite:
         for _ in range(_REWEIGHTINGS):
-            if not (calmer := without_shocks(record, one_step_errors(fit, record))):
+            calmer = without_shocks(record, fit.errors(record), _settling(fit))
+            if not calmer or _is_step_test(record):
                 break
             record = calmer
             fit, candidates = choose(Fitter(record, prior, tuning), *orders, criterion)
-    if keeps_start(prior):
+    if fitter.regularized:
         fit, notes = made_sound(record, fit)
     else:
-        notes = (_UNSTABLE,) if unstable(doubtful_poles(fit.system.a)).any() else ()
+        notes = (_UNSTABLE,) if is_unstable(fit.system.a) else ()
     if any(estimate.colour for estimate in fit.estimates) and has_feedback(record):
         record = replace(record, warnings=(*record.warnings, _FEEDBACK))
-    penalty = prior if isinstance(prior, Penalty) else fit.penalty()
+    penalty = prior if prior is None or isinstance(prior, Penalty) else fit.penalty
     return arx_model(record, fit, penalty, candidates=candidates, notes=notes)
+
+
+def _settling(fit: ArxFit) -> int:
+    """For how many rows the unknown past of an experiment may add more to an error than noise."""
+    tails = (np.sum(p**2, axis=1)[:, ::-1].cumsum(axis=1) for p in (fit.system.a, fit.system.b))
+    return max(int((tail > fit.noise.diagonal()[:, None]).sum(axis=1).max()) for tail in tails)
 
 
 def made_sound(record: Record, fit: ArxFit) -> tuple[ArxFit, tuple[str, ...]]:
     """The fit without a drift in G, and stable unless the data object; and notes of that."""
     notes, poles = [], doubtful_poles(fit.system.a)
     if len(poles) and unstable(poles).any():
-        stable = stabilized(fit, _REACH[has_feedback(record)])
+        stable = nearest_stable(fit, _REACH[has_feedback(record)])
         notes.append("Poles just outside the unit circle were moved in." if stable else _UNSTABLE)
         fit, poles = (stable, doubtful_poles(stable.system.a)) if stable else (fit, poles[:0])
     if len(poles) and not _is_step_test(record) and (steady := without_drift(fit, poles)):
@@ -141,17 +159,17 @@ def _is_step_test(record: Record) -> bool:
 
 
 def arx_model(
-    record: Record, fit: ArxFit, penalty: Penalty | None = None, **remarks: Any
+    record: Record, fit: ArxFit, penalty: Deferred[Penalty | None] = None, **remarks: Any
 ) -> LinearModel:
     """The model in the user's units. The remarks are further fields of its report."""
     system, structure, estimates = fit.system, fit.structure, fit.estimates
-    orders = {"na": structure.na} if structure.na.any() else {}
+    orders = {"na": structure.na} if not structure.finite else {}
     orders |= {"nb": structure.nb, "nk": structure.nk}
-    scale = float((record.scaling.y_scale**2).prod())
+    scale = math.prod(record.scaling.y_scale.tolist()) ** 2
     scores = {**quality(fit).scores(scale), "dof": fit.dof}
-    if math.isfinite(fit.evidence):
+    if tuned := fit.tuned:
         scores["log evidence"] = -(fit.evidence + fit.rows * math.log(scale)) / 2
-    priors = dict.fromkeys(name for estimate in estimates for name in estimate.priors)
+    priors = dict.fromkeys(prior.name for each in tuned for prior in each.priors)
     report = FitReport.of(
         record,
         ("ARX" if "na" in orders else "FIR") + (f" ({', '.join(priors)})" if priors else ""),
@@ -159,8 +177,8 @@ def arx_model(
         orders={name: plain_order(order) for name, order in orders.items() if order.size},
         hyperparameters=_hyperparameters(record, fit),
         scores=scores,
-        converged=all(estimate.converged for estimate in estimates),
-        iterations=max(estimate.iterations for estimate in estimates),
+        converged=all(each.converged for each in tuned),
+        iterations=max((each.iterations for each in tuned), default=0),
         warnings=tuple(dict.fromkeys(text for each in estimates for text in each.warnings)),
         **remarks,
     )
@@ -173,7 +191,7 @@ def arx_model(
         offset=offset,
         input_offset=input_offset,
         entries=fit.entries,
-        factor=fit.factor,
+        factor=lambda: fit.factor,
         penalty=penalty,
     )
 
@@ -182,12 +200,10 @@ def _hyperparameters(record: Record, fit: ArxFit) -> dict[str, float]:
     """Named like "decay" for a single polynomial, and otherwise "a.decay" or "b[0,1].decay"."""
     outputs, named = len(fit.estimates), {}
     several = (outputs, record.u.shape[1]) != (1, 1)
-    for i, estimate in enumerate(fit.estimates):
-        for (signal, _, _), found in zip(
-            estimate.equation.lags, estimate.hyperparameters, strict=False
-        ):
+    for i, tuned in enumerate(fit.tuned):
+        for (signal, _, _), prior in zip(fit.structure.lags[i], tuned.priors, strict=False):
             part, j = ("a", signal) if signal < outputs else ("b", signal - outputs)
-            named[part + several * f"[{i},{j}]"] = found
+            named[part + several * f"[{i},{j}]"] = values(prior)
     prefixed = len(named) > 1
     return {
         prefixed * f"{part}." + name: value

@@ -4,17 +4,15 @@ The pieces don't depend on how the samples are stored, so arrays, Dask and Parqu
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from regsysid._progress import track
-from regsysid._types import Array, Ints
+from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.record import Record
-from regsysid.data.signals import interpolate_missing
-from regsysid.estimators.preparation import Faults, check_usable, mended, prepare, stacked, weights
-from regsysid.regression.sums import Stretch
+from regsysid.estimators.preparation import Faults, check_usable, mended, prepare, stacked
+from regsysid.regression.arx.sums import Stretch, stretches
 
 PIECE = 2**18 - 1
 """Samples that are screened and summed at a time."""
@@ -30,7 +28,7 @@ def is_long(data: Data) -> bool:
 
 
 class Stream:
-    """A source of stretches for ``LagSums``. Each call is one pass over the record.
+    """The stretches of a long record. Each iteration is one pass over it.
 
     Attributes:
         sample: The pieces in which each signal varies most. They set the units and the delays.
@@ -41,31 +39,25 @@ class Stream:
         self.data, self.outliers = data, outliers
         self.sample = prepare(data.with_arrays(_liveliest(data)), offset, outliers)
 
-    def __call__(self) -> Iterator[Stretch]:
-        self.faults = Faults(np.zeros(len(self.data.inputs + self.data.outputs), np.int64))
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __iter__(self) -> Iterator[Stretch]:
+        sample = self.sample
+        began: dict[int, int] = {}
+        self.faults = Faults([0] * len(self.data.inputs + self.data.outputs))
         for count, (first, runs) in enumerate(_pieces(self.data, "Summing")):
-            piece, faults = mended(runs, self._scaled, self.outliers)
+            piece, faults = mended(
+                runs, sample.signals, sample.offset, self.outliers, sample.scaling
+            )
             self.faults.add(faults, count * PIECE)
-            for number, rows in enumerate(piece.experiments, first):
-                yield Stretch(number, piece.u[rows], piece.y[rows], piece.weight[rows])
+            for number, stretch in enumerate(stretches(piece, count * PIECE), first):
+                age = stretch.position - began.setdefault(number, stretch.position)
+                yield stretch._replace(age=age)
 
     def record(self) -> Record:
         """The sample, with what the last pass found in the whole record."""
         return self.faults.noted(self.sample, self.data)
-
-    def _scaled(self, u: Array, y: Array, bounds: Ints) -> Record:
-        units = self.sample.scaling
-        u, scaled = (
-            _in_units(u, units.u_mean, units.u_scale),
-            _in_units(y, units.y_mean, units.y_scale),
-        )
-        return replace(self.sample, u=u, y=scaled, weight=weights(y), bounds=bounds)
-
-
-def _in_units(x: Array, mean: Array, scale: Array) -> Array:
-    x = x - mean
-    x *= 1 / scale
-    return np.nan_to_num(interpolate_missing(x)) if np.isnan(x).any() else x
 
 
 def _pieces(data: Data, task: str) -> Iterator[tuple[int, Runs]]:

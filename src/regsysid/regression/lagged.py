@@ -88,20 +88,6 @@ def with_ones(matrix: Array) -> Array:
     return wider
 
 
-def diagonal_cumsum(matrix: Array) -> Array:
-    """Running sums down every diagonal: out[i, j] = matrix[i, j] + out[i − 1, j − 1]."""
-    rows, columns = matrix.shape
-    if rows > columns:
-        return diagonal_cumsum(matrix.T).T
-    # With one more column in each row, the diagonals of the padded matrix become columns.
-    flat = np.zeros(rows * (rows + columns + 1))
-    padded = flat[: rows * (rows + columns)].reshape(rows, -1)
-    padded[:, rows:] = matrix
-    skewed = flat.reshape(rows, -1)
-    skewed.cumsum(axis=0, out=skewed)
-    return padded[:, rows:]
-
-
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _add_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
     """Add the sums over a piece, (signals, skip + rows), to those of earlier ones.

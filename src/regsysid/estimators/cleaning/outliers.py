@@ -14,6 +14,7 @@ from regsysid.data.signals import interpolate_missing
 from regsysid.estimators.cleaning.pilot import Pilot, fit_pilot, robust_size
 from regsysid.estimators.cleaning.smoothing import smooth
 from regsysid.regression.lagged import Series
+from regsysid.search.delay import find_delays
 
 _LIMIT = 6.0
 """In standard deviations."""
@@ -23,7 +24,23 @@ _NEARBY = 15
 _PASSES = 8
 
 
-def is_suspect(signals: Series, bounds: Ints) -> bool:
+def find_wild(record: Record, lost: Mask) -> Mask:
+    """Which outputs are wild, in a record whose holes are bridged; ``lost`` marks the inputs'."""
+    wild = np.zeros(record.y.shape, bool)
+    inputs = list(np.ascontiguousarray(record.u.T))
+    for i, y in enumerate(np.ascontiguousarray(record.y.T)):
+        if _is_suspect([y, *inputs], record.bounds):
+            signals, missing = np.array([y, *inputs]), record.weight[:, i] == 0
+            gross = _gross_samples(signals) & ~missing
+            tame = interpolate_missing(np.where(gross | missing, np.nan, y)[:, None])
+            tame = (tame - tame.mean()) / (tame.std() or 1.0)
+            signals[0], delays = tame[:, 0], find_delays(replace(record.output(i), y=tame))[0]
+            holes = np.vstack([gross | missing, lost.T])
+            wild[:, i] = gross | _wild_samples(signals, holes, delays, record.bounds)
+    return wild
+
+
+def _is_suspect(signals: Series, bounds: Ints) -> bool:
     """A quick screen of [y, *u]: whether any error of a pilot model stands out."""
     pilot = fit_pilot(signals, 0, dict.fromkeys(range(1, len(signals)), 0), bounds)
     errors, y = pilot.errors(signals), signals[0]
@@ -33,7 +50,7 @@ def is_suspect(signals: Series, bounds: Ints) -> bool:
     return bool(max(y.max(), -y.min()) > _LIMIT * robust_size(y))
 
 
-def gross_samples(signals: Array) -> Mask:
+def _gross_samples(signals: Array) -> Mask:
     """Of [y, *u]: the outputs far outside the record's range, and far from their neighbours.
 
     A record that is mostly at rest has no range to speak of. So the samples that follow a rare
@@ -57,7 +74,7 @@ def gross_samples(signals: Array) -> Mask:
     return gross
 
 
-def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mask:
+def _wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mask:
     """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time."""
     holes, missing = holes.copy(), holes[0]
     # A delay that rests on one move of the input may be that of a wild sample.
@@ -80,14 +97,15 @@ def wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mas
     return wild
 
 
-def without_shocks(record: Record, errors: Array) -> Record | None:
+def without_shocks(record: Record, errors: Array, settling: int) -> Record | None:
     """The record with less weight on an ARX model's largest errors, if any is far out.
 
     A shock that enters the plant makes one error wild. The outputs after it are true, and stay.
+    The first ``settling`` errors of an experiment may be large for want of its past.
     """
     sizes = np.abs(errors) * (record.weight > 0)
     for start in record.bounds[:-1]:
-        sizes[start : start + _NEARBY] = 0
+        sizes[start : start + max(settling, _NEARBY)] = 0
     usual = np.maximum([robust_size(column) for column in sizes.T], _SMALLEST / _LIMIT)
     if not (sizes > 2 * _LIMIT * usual).any():
         return None

@@ -1,33 +1,45 @@
 """Missing samples filled with the values that pilot models find most likely."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from regsysid._types import Array, Ints, Mask
+from regsysid._types import Array, Mask
+from regsysid.data.record import Record
 from regsysid.estimators.cleaning.pilot import Pilot, fit_pilot
+from regsysid.search.delay import find_delays
 
 _PASSES = 3
 
 
-def fill(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Array:
-    """Fit pilot models and smooth the holes, in turn.
+def filled(record: Record, lost: Mask) -> Record:
+    """The record with its holes smoothed, by fitting pilot models and smoothing in turn.
 
-    A missing input is told by its own past and future, and by the outputs that it moved.
-
-    Args:
-        signals: (outputs + inputs, samples), of about unit size, with the holes roughly filled.
-        holes: Like ``signals``.
-        delays: (outputs, inputs).
-        bounds: Those of the experiments.
+    A missing input, which ``lost`` marks, is told by its own past and future, and by the outputs
+    that it moved. Outputs count for nothing where inputs are long lost.
     """
-    outputs = len(delays)
-    equations = [(i, dict(enumerate(row.tolist(), outputs))) for i, row in enumerate(delays)]
+    outputs, u = record.y.shape[1], record.u
+    if lost.any():
+        # An input that is moved in rare steps stayed where it was, if it is there on both sides.
+        moves = np.diff(u, axis=0, prepend=u[:1]) != 0
+        lost = lost & (moves | (moves.mean(axis=0) > 0.25))
+    holes, signals = (
+        np.array([*y.T, *u.T]) for y, u in [(record.weight == 0, lost), (record.y, u)]
+    )
+    delays = find_delays(record).tolist()
+    equations = [(i, dict(enumerate(row, outputs))) for i, row in enumerate(delays)]
     equations += [(j, {}) for j in range(outputs, len(signals)) if holes[j].any()]
     for _ in range(_PASSES):
-        pilots = [fit_pilot(signals, own, others, bounds, holes) for own, others in equations]
+        pilots = [fit_pilot(signals, *equation, record.bounds, holes) for equation in equations]
         signals = smooth(signals, holes, pilots)
-    return signals
+    y, u = signals[:outputs].T.copy(), signals[outputs:].T.copy()
+    return replace(record, u=u, y=y, weight=record.weight * ~unseen(lost))
+
+
+def unseen(lost: Mask) -> Mask:
+    """Where an input has been unknown for four samples, as a column."""
+    return (np.convolve(lost.any(axis=1), np.ones(4))[: len(lost)] == 4)[:, None]
 
 
 def smooth(signals: Array, holes: Mask, pilots: Sequence[Pilot]) -> Array:

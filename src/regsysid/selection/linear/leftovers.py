@@ -10,10 +10,11 @@ from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced
 from regsysid.dynamics.features import static_gain
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.estimators.arx_orders import Fitter, choose
 from regsysid.models.uncertainty import Spread
+from regsysid.regression.arx import Fitter
+from regsysid.regression.arx.poles import nearest_stable
 from regsysid.regression.lagged import with_ones
-from regsysid.regression.stability import stabilized
+from regsysid.search.arx import choose
 from regsysid.selection.linear.integrators import GROWTH
 
 _LONGEST_START = 5000
@@ -109,7 +110,7 @@ def noise_model(disturbance: Array, record: Record) -> tuple[Spread, Array]:
     most = max(min(30, 60 // outputs, int(np.diff(record.bounds).max()) // (4 * outputs + 4)), 1)
     fitter = Fitter(replace(record, y=disturbance / sizes), prior=None)
     fit = choose(fitter, range(1, most + 1), 0, 0, "bic").fit
-    fit = stabilized(fit, np.inf) or fit
+    fit = nearest_stable(fit, np.inf) or fit
     scales = fit.system.with_vector(np.ones_like(fit.system.vector)).rescaled(inputs, sizes).vector
     factor = fit.factor * scales[fit.entries, None]
     spread = Spread(fit.system.rescaled(inputs, sizes), fit.entries, factor)

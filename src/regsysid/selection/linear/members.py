@@ -13,7 +13,6 @@ from regsysid._progress import track
 from regsysid._types import Complex, Ints
 from regsysid.data.record import Record
 from regsysid.estimators.arx import arx_model, made_sound
-from regsysid.estimators.arx_orders import Fitter, choose
 from regsysid.estimators.from_family import Penalized, model_of
 from regsysid.estimators.polynomial import polynomial_model
 from regsysid.models.building import linear_model
@@ -22,7 +21,8 @@ from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.prediction_error.state_space.black_box import refine
 from regsysid.prediction_error.state_space.innovations import Innovations
-from regsysid.regression.arx import ArxFit, fit_arx
+from regsysid.regression.arx import ArxFit, Fitter, fit_arx
+from regsysid.search.arx import choose
 from regsysid.search.delay import find_delays
 from regsysid.search.feedback import has_feedback
 from regsysid.search.ladder import STRUCTURES, Ladder, bic, refit

@@ -10,13 +10,13 @@ from scipy.linalg import block_diag
 from scipy.special import chdtri
 
 from regsysid._types import Array, Complex, Mask
-from regsysid.regression.arx import ArxFit
+from regsysid.dynamics.stability import MARGIN, is_stable
+from regsysid.regression.arx.fit import ArxFit
 
 _INTEGRATOR = 1e-7
 """A pole no further than this outside the unit circle is on it."""
 _SLOW = 0.06
 """A pole this near to 1 may describe a drift."""
-_SLOWEST = 0.9999
 _SHRINKAGES = (1.0, 0.98, 0.95)
 """Where a pole is tried, in turn. Under feedback, the data hardly tell its radius."""
 _LEVEL = 3e-3
@@ -43,6 +43,11 @@ def unstable(poles: Complex) -> Mask:
     return abs(poles) > 1 + _INTEGRATOR
 
 
+def is_unstable(a: Array) -> bool:
+    """Whether any root of det A is. A single polynomial can be cleared without its roots."""
+    return not (len(a) == 1 and is_stable(a[0, 0])) and bool(unstable(doubtful_poles(a)).any())
+
+
 def without_drift(fit: ArxFit, poles: Complex) -> ArxFit | None:
     """The fit with those of the poles that no input clearly excites left to the noise alone.
 
@@ -54,7 +59,7 @@ def without_drift(fit: ArxFit, poles: Complex) -> ArxFit | None:
     constraints, moved = np.zeros((0, a.size + b.size)), np.zeros(fit.factor.shape[1])
     for pole in poles:
         left = _null_vectors(a, pole)[0]
-        for place in pole * np.minimum(_SLOWEST / abs(pole), _SHRINKAGES):
+        for place in pole * np.minimum((1 - MARGIN) / abs(pole), _SHRINKAGES):
             rows = block_diag(*(_value_of(part, left, place) for part in (a, b)))
             rows = np.vstack([rows.real, rows.imag]) if pole.imag else rows.real
             tried = np.vstack([constraints, rows])
@@ -67,10 +72,10 @@ def without_drift(fit: ArxFit, poles: Complex) -> ArxFit | None:
     if not len(constraints):
         return None
     estimates = fit.moved(fit.factor @ moved).estimates
-    return replace(fit, estimates=tuple(replace(e, means=0 * e.means) for e in estimates))
+    return replace(fit, estimates=tuple(e._replace(means=0 * e.means) for e in estimates))
 
 
-def stabilized(fit: ArxFit, reach: float) -> ArxFit | None:
+def nearest_stable(fit: ArxFit, reach: float) -> ArxFit | None:
     """The nearest stable fit, if it is within ``reach`` deviations.
 
     Each step aims an unstable pole at its mirror image in the unit circle, to first order.

@@ -1,16 +1,20 @@
 """One output's equation, y(t) = φ(t)ᵀθ + constant + e(t): its sums, and its estimate."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from regsysid._types import Array
+from regsysid._types import Array, Ints
+from regsysid.regression.arx.start import Head
+from regsysid.regression.arx.sums import LagSums
+from regsysid.regression.engine import Tuned
 from regsysid.regression.lagged import Lags
 from regsysid.regression.moments import Moments
-from regsysid.regression.start import Head
-from regsysid.regression.sums import LagSums
 
 
 class Centred(NamedTuple):
@@ -39,10 +43,10 @@ class Equation:
         self, sums: LagSums, output: int, lags: Sequence[Lags], taps: Sequence[float] = (1.0,)
     ) -> None:
         self.sums, self.output, self.lags, self.taps = sums, output, tuple(lags), taps
-        self.columns = sums.columns(output, lags)
-        self.size, self.rows = len(self.columns) - 1, sums.rows[output]
-        self._with_ones = np.concatenate([self.columns, [-1]])
-        self.body = self.select(self.select(sums.body(output)).transpose(0, 2, 1))
+        self._with_ones = _columns(sums.lags, (*lags, Lags(output, 0, 1)))
+        self.columns = self._with_ones[:-1]
+        self.size, self.rows = len(self.columns) - 1, sums.rows[output].tolist()
+        self.body = [self.select(self.select(fold).T) for fold in sums.body(output)]
 
     def select(self, x: Array) -> Array:
         """From the columns of X, those of [Φ y 1]."""
@@ -51,12 +55,12 @@ class Equation:
             selected[..., :-1] += tap * x.take(self.columns + lag, axis=-1)
         return selected
 
-    def embed(self, coefficients: Array) -> Array:
-        """From coefficients of Φ, or of [Φ y], those of X."""
-        embedded = np.zeros(self.sums.width)
+    def error(self, theta: Array) -> Array:
+        """The coefficients of X that give y − Φθ."""
+        coefficients, own = np.zeros(self.sums.width), np.concatenate([-theta, [1.0]])
         for lag, tap in enumerate(self.taps):
-            embedded[self.columns[: len(coefficients)] + lag] += tap * coefficients
-        return embedded
+            coefficients[self.columns + lag] += tap * own
+        return coefficients
 
     def centred(self, head: Head | None = None) -> Centred:
         """The moments of the body, and of the first rows if they are given."""
@@ -64,20 +68,19 @@ class Equation:
         if head:
             matrix, log_determinant = self.select(head.matrix), head.log_determinant
             parts = [matrix[head.folds == fold] for fold in range(len(sums))]
-            sums = sums + [part.T @ part for part in parts]
-            rows = rows + [len(part) for part in parts]
-        total, means = sums.sum(axis=0), np.zeros(self.size + 1)
-        if self.sums.offset and rows.any():
+            sums = [body + part.T @ part for body, part in zip(sums, parts, strict=True)]
+            rows = [count + len(part) for count, part in zip(rows, parts, strict=True)]
+        total, means = reduce(add, sums), np.zeros(self.size + 1)
+        if self.sums.offset and any(rows):
             means = total[-1, :-1] / total[-1, -1]
-            log_determinant += float(np.log(total[-1, -1]))
+            log_determinant += math.log(total[-1, -1])
         pairs = zip(sums, rows, strict=True) if len(sums) > 1 else ()
         folds = [_about(part, means, count) for part, count in pairs if count]
-        moments = _about(total, means, rows.sum() - self.sums.offset)
+        moments = _about(total, means, sum(rows) - self.sums.offset)
         return Centred(moments, folds, means, log_determinant)
 
 
-@dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(NamedTuple):
     """An equation's coefficients, in the record's scaled units.
 
     Attributes:
@@ -87,8 +90,7 @@ class Estimate:
         spread: Computes F, with FFᵀ the covariance of θ.
         evidence: −2·ln of the marginal likelihood; NaN without a prior.
         score: The criterion that was tuned, on the same scale.
-        precision: Computes the prior as the matrix of a penalty, and its mean.
-        tails: The effective number of parameters in the last quarter of each polynomial.
+        tuned: The priors, and the posterior under them.
         colour: The order of the filter that whitened the noise.
     """
 
@@ -102,30 +104,33 @@ class Estimate:
     spread: Callable[[], Array]
     evidence: float = np.nan
     score: float = np.nan
-    precision: Callable[[], tuple[Array, Array]] | None = None
-    priors: tuple[str, ...] = ()
-    hyperparameters: tuple[dict[str, float], ...] = ()
-    tails: tuple[float, ...] = ()
+    tuned: Tuned | None = None
     colour: int = 0
-    converged: bool = True
-    iterations: int = 0
     warnings: tuple[str, ...] = ()
 
     @property
     def constant(self) -> float:
         """The constant of the equation."""
-        return float(self.means[-1] - self.means[:-1] @ self.theta)
+        return float(self.means[-1] - self.means[:-1].dot(self.theta))
 
     def residual(self) -> Array:
         """The coefficients of X that give e(t)."""
-        coefficients = self.equation.embed(np.append(-self.theta, 1.0))
+        coefficients = self.equation.error(self.theta)
         coefficients[-1] = -self.constant
         return coefficients
 
 
+@lru_cache
+def _columns(covers: tuple[Lags, ...], wanted: tuple[Lags, ...]) -> Ints:
+    """Where X holds the wanted lags, and then the ones."""
+    starts = accumulate((block.size for block in covers), initial=0)
+    zero = {block.signal: at - block.first for block, at in zip(covers, starts, strict=False)}
+    return np.concatenate([*(zero[s] + first + np.arange(size) for s, first, size in wanted), [-1]])
+
+
 def _about(sums: Array, means: Array, rows: float) -> Moments:
     """From the sums of [Φ y 1], the moments of Φ and y less the given means."""
-    shift = np.dot(means[:, None], (sums[-1, :-1] - 0.5 * sums[-1, -1] * means)[None])
-    centred = sums[:-1, :-1] - shift - shift.T
+    shift = means[:, None].dot((sums[-1, :-1] - 0.5 * sums[-1, -1] * means)[None])
+    centred = sums[:-1, :-1] - (shift + shift.T)
     energy = max(centred[-1, -1], 1e-15 * sums[-2, -2])
     return Moments(centred[:-1, :-1], centred[-1, :-1], float(energy), float(rows))

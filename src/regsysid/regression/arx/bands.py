@@ -25,8 +25,9 @@ _SMOOTH_SHIFT, _ROUGH_SHIFT = (-0.3, 0.5), (0.3, 0.5)
 """Added to each log scale and logit decay. They were set on simulated systems of order 30."""
 
 
-def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -> Array:
+def error_factor(theta: Array, moments: Moments, tuned: Tuned) -> Array:
     """F with FFᵀ the posterior mean of (θ₀ − θ)(θ₀ − θ)ᵀ, for any estimate θ."""
+    layout = tuned.layout
     if not all(block.prior in _SMOOTH for block in layout.blocks):
         return np.column_stack([tuned.factor(), tuned.theta - theta])
     rough = Layout([block._replace(prior=DI()) for block in layout.blocks])
@@ -34,23 +35,20 @@ def error_factor(theta: Array, moments: Moments, layout: Layout, tuned: Tuned) -
     rival = tune(moments, rough, starts=[start], tolerance=0.5 * len(layout.blocks))
     doubt = 0.5 + 0.5 * math.tanh((tuned.evidence - rival.evidence) / 4)
     parts = []
-    for share, fit, blocks, shift in [
-        (1 - doubt, tuned, layout, _SMOOTH_SHIFT),
-        (doubt, rival, rough, _ROUGH_SHIFT),
-    ]:
+    for share, fit, shift in [(1 - doubt, tuned, _SMOOTH_SHIFT), (doubt, rival, _ROUGH_SHIFT)]:
         if share > _NEGLIGIBLE:
-            wider = fit.at(_widened(fit.x, blocks, shift, moments.rows))
+            wider = _widened(fit, shift)
             columns = [wider.factor(hyperparameters=False), wider.theta - theta]
             parts.append(math.sqrt(share) * np.column_stack(columns))
     return parts[0] if len(parts) == 1 else _narrowed(np.hstack(parts))
 
 
-def _widened(x: Array, layout: Layout, shift: tuple[float, float], rows: float) -> Array:
-    x = x.copy()
-    for place in layout.coordinates:
+def _widened(tuned: Tuned, shift: tuple[float, float]) -> Tuned:
+    x = tuned.x.copy()
+    for place in tuned.layout.coordinates:
         x[place][:2] += shift
-        x[place.start] = np.logaddexp(x[place.start], math.log(_FAINT / rows))
-    return x
+        x[place.start] = np.logaddexp(x[place.start], math.log(_FAINT / tuned.rows))
+    return tuned.at(x)
 
 
 def _narrowed(factor: Array) -> Array:

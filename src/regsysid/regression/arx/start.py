@@ -15,8 +15,8 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf
 
 from regsysid._types import Array, Ints
-from regsysid.regression.lagged import diagonal_cumsum, regressors, with_ones
-from regsysid.regression.sums import LagSums
+from regsysid.regression.arx.sums import LagSums
+from regsysid.regression.lagged import regressors, with_ones
 
 _STILL = 0.05
 """An input whose first samples differ by less than this share of its spread may be at rest."""
@@ -84,7 +84,7 @@ class Start:
             effect[:] = np.convolve(late, spread * pole ** np.arange(depth + 1))[:depth]
         effects[np.abs(effects) < 1e-20] = 0.0
         effects *= self.upheaval
-        return diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
+        return _diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
 
     def head(self, output: int, transient: Array | None = None) -> Head:
         """The rows that have weight, under noise I + transient.
@@ -143,3 +143,15 @@ def _noise_factor(transient: Array, root_weight: Array) -> Array:
     matrix = transient * root_weight * root_weight[:, None]
     matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1
     return dpotrf(matrix.T, overwrite_a=1)[0]
+
+
+def _diagonal_cumsum(matrix: Array) -> Array:
+    """Running sums down a square's diagonals: out[i, j] = matrix[i, j] + out[i − 1, j − 1]."""
+    rows = len(matrix)
+    # With one more column in each row, the diagonals of the padded matrix become columns.
+    flat = np.zeros(rows * (2 * rows + 1))
+    padded = flat[: rows * (2 * rows)].reshape(rows, -1)
+    padded[:, rows:] = matrix
+    skewed = flat.reshape(rows, -1)
+    skewed.cumsum(axis=0, out=skewed)
+    return padded[:, rows:]

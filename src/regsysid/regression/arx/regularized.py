@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from regsysid.regression.bands import error_factor
-from regsysid.regression.engine import Block, Layout, Tuned, tune
-from regsysid.regression.equation import Centred, Equation, Estimate
-from regsysid.regression.hyperparameters import values
-from regsysid.regression.start import Head, Start
+from regsysid._types import Array
+from regsysid.regression.arx.bands import error_factor
+from regsysid.regression.arx.equation import Centred, Equation, Estimate
+from regsysid.regression.arx.start import Head, Start
+from regsysid.regression.engine import Layout, Tuned, tune
 
 COLOUR_ORDER = 4
 """The highest order of the autoregression that describes the noise of a FIR model."""
@@ -36,19 +38,26 @@ class _Fit(NamedTuple):
 
 
 def regularize(
-    equation: Equation, blocks: Sequence[Block], tuning: str, starts: Sequence[Start]
+    equation: Equation, layout: Layout, tuning: str, starts: Sequence[Start], guess: Array | None
 ) -> Estimate:
-    """Estimate an equation under the likeliest account of its noise and of what preceded it."""
-    layout = Layout(blocks)
-    pilot = _pilot(equation, layout, starts[0])
-    fits = [_refine(equation, layout, starts[0], pilot)]
+    """Estimate an equation under the likeliest account of its noise and of what preceded it.
+
+    Args:
+        starts: The accounts of the past to try.
+        guess: The hyperparameters of a similar fit, to search from instead of a grid.
+    """
+    # A rough fit: to the body if that is long enough, or else with the past at its mean.
+    head = None if sum(equation.rows) > max(equation.size, 10) else starts[0].head(equation.output)
+    points, rough = None if guess is None else [guess], 1.0 + len(layout.blocks)
+    pilot = tune(equation.centred(head).moments, layout, starts=points, tolerance=rough)
+    fits = [_refine(equation, starts[0], pilot)]
     # A step may lie in the first rows, where the pilot didn't see it.
-    fits += [_refine(equation, layout, start, pilot, afresh=True) for start in starts[1:]]
+    fits += [_refine(equation, start, pilot, afresh=True) for start in starts[1:]]
     finite = all(block.signal >= equation.sums.outputs for block in equation.lags)
     if finite and _begins_astray(fits[0]):
-        fits.append(_refine(equation, layout, starts[0].after_upheaval(), fits[0].tuned))
+        fits.append(_refine(equation, starts[0].after_upheaval(), fits[0].tuned))
     white = min(fits, key=lambda fit: fit.evidence)
-    fit = _prewhitened(white, layout) if finite and equation.sums.extra else white
+    fit = _prewhitened(white) if finite and equation.sums.extra else white
     tuned, centred = fit.tuned, fit.centred
     if tuning != "evidence":
         points = [*layout.space.grid(), tuned.x]
@@ -58,7 +67,8 @@ def regularize(
     if fit is not white:
         loss = max(white.centred.moments.loss(tuned.theta), loss)
         variance *= loss / tuned.loss
-    taps, offset = fit.equation.taps, equation.sums.offset
+    colour, offset = len(fit.equation.taps) - 1, equation.sums.offset
+    charge = centred.log_determinant + colour * math.log(tuned.rows)  # BIC's, for the filter.
     return Estimate(
         equation,
         tuned.theta,
@@ -67,33 +77,21 @@ def regularize(
         rows=tuned.rows + offset,
         dof=tuned.dof + offset,
         noise_variance=variance,
-        spread=partial(error_factor, tuned.theta, centred.moments, layout, fit.tuned),
-        evidence=tuned.evidence + centred.log_determinant + _price(taps, tuned.rows),
-        score=tuned.score + centred.log_determinant + _price(taps, tuned.rows),
-        precision=lambda: (tuned.precision(), tuned.mean),
-        priors=tuple(prior.name for prior in tuned.priors),
-        hyperparameters=tuple(map(values, tuned.priors)),
-        tails=tuned.tails,
-        colour=len(taps) - 1,
-        converged=tuned.converged,
-        iterations=tuned.iterations,
+        spread=partial(error_factor, tuned.theta, centred.moments, fit.tuned),
+        evidence=tuned.evidence + charge,
+        score=tuned.score + charge,
+        tuned=tuned,
+        colour=colour,
     )
 
 
-def _pilot(equation: Equation, layout: Layout, start: Start) -> Tuned:
-    """A rough fit: to the body if that is long enough, or else with the past at its mean."""
-    head = None if equation.rows.sum() > max(equation.size, 10) else start.head(equation.output)
-    return tune(equation.centred(head).moments, layout, tolerance=1.0 + len(layout.blocks))
-
-
-def _refine(
-    equation: Equation, layout: Layout, start: Start, tuned: Tuned, afresh: bool = False
-) -> _Fit:
+def _refine(equation: Equation, start: Start, tuned: Tuned, afresh: bool = False) -> _Fit:
     """Whiten the first rows by the transient that the last fit implies, and fit again."""
+    layout = tuned.layout
     for again in range(_MOST_ROUNDS):
         points = [*layout.space.grid(), tuned.x] if again or afresh else [tuned.x]
         before = _signal_to_noise(tuned)
-        error = equation.embed(np.append(-tuned.theta, 1.0)) / math.sqrt(tuned.noise_variance)
+        error = equation.error(tuned.theta) / math.sqrt(tuned.noise_variance)
         head = start.head(equation.output, start.transient(error))
         centred = equation.centred(head)
         tuned = tune(centred.moments, layout, starts=points, tolerance=0.03 * len(layout.blocks))
@@ -104,7 +102,7 @@ def _refine(
 
 def _begins_astray(fit: _Fit) -> bool:
     """Whether the first errors are larger than an ordinary past would explain."""
-    errors = fit.head.matrix[:10] @ fit.equation.embed(np.append(-fit.tuned.theta, 1.0))
+    errors = fit.head.matrix[:10] @ fit.equation.error(fit.tuned.theta)
     return float(errors @ errors) > 40 * fit.tuned.noise_variance
 
 
@@ -112,7 +110,7 @@ def _signal_to_noise(tuned: Tuned) -> float:
     return 0.1 + float(tuned.theta @ tuned.theta) / tuned.noise_variance
 
 
-def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
+def _prewhitened(white: _Fit) -> _Fit:
     """Generalized least squares, if a FIR model's residuals are coloured.
 
     The evidence for white noise mistakes slow noise for response. The first fit therefore hides
@@ -123,7 +121,7 @@ def _prewhitened(white: _Fit, layout: Layout) -> _Fit:
         if len(taps := _whitening_filter(white, fit)) == 1:
             break
         filtered = Equation(equation.sums, equation.output, equation.lags, taps)
-        before, fit = fit, _refine(filtered, layout, start, fit.tuned)
+        before, fit = fit, _refine(filtered, start, fit.tuned)
         if before is not white and before.evidence - fit.evidence < _SLIGHT:
             break
     return fit
@@ -136,18 +134,18 @@ def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:
     in a step of expectation maximization.
     """
     equation, sums, moments = white.equation, white.equation.sums, white.centred.moments
-    lags, error = np.arange(sums.extra + 1), np.append(-fit.tuned.theta, 1.0)
+    lags, error = np.arange(sums.extra + 1), np.concatenate([-fit.tuned.theta, [1.0]])
     residuals = np.zeros((sums.width, len(lags)))
     residuals[equation.columns[:, None] + lags, lags] = error[:, None]
     residuals[-1] = -white.centred.means @ error
     first = np.concatenate([white.head.matrix @ residuals[:, 0], np.zeros(len(lags))])
-    body = sums.body(equation.output).sum(axis=0)
+    body = reduce(add, sums.body(equation.output))
     products = residuals.T @ body @ residuals
     if fit is not white:
-        factor = fit.tuned.factor(hyperparameters=False)
-        covariance, columns = factor @ factor.T, equation.columns[:-1]
-        shifted = [body[columns + lag] for lag in lags]
-        products += [[np.vdot(covariance, rows[:, columns + k]) for k in lags] for rows in shifted]
+        factor = np.zeros((sums.width - len(lags), equation.size))
+        factor[equation.columns[:-1]] = fit.tuned.factor(hyperparameters=False)
+        shifted = sliding_window_view(body[:-1, :-1], 2 * (len(factor),))
+        products += np.einsum("klij,ij->kl", shifted, factor @ factor.T)
     products += np.correlate(first, first[: -sums.extra])[np.abs(lags - lags[:, None])]
     products[lags, lags] += 1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
     upper, explained = dpotrf(products[1:, 1:])[0], np.zeros(len(lags))
@@ -156,8 +154,3 @@ def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:
     order = int(np.argmin(moments.rows * np.log(losses) + lags * math.log(moments.rows)))
     explained[order + 1 :] = 0
     return [1.0, *-dtrtrs(upper, explained[1:])[0][:order]]
-
-
-def _price(taps: Sequence[float], rows: float) -> float:
-    """What BIC charges for a filter."""
-    return (len(taps) - 1) * math.log(rows)

@@ -1,7 +1,7 @@
 """Equations by least squares on the rows whose lags lie in the record, with a penalty or none."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,8 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
-from regsysid.regression.equation import Centred, Equation, Estimate
+from regsysid.regression.arx.equation import Centred, Equation, Estimate
+from regsysid.regression.arx.sums import Stretch
 from regsysid.regression.lagged import spans
 
 _WORST_CONDITION = 1e8
@@ -23,22 +24,25 @@ _UNDETERMINED = (
 )
 
 
-def least_squares(equation: Equation) -> Estimate:
-    """θ = argmin ‖y − Φθ‖², with the noise variance SSE/(rows − parameters)."""
+def least_squares(equation: Equation, source: Iterable[Stretch]) -> Estimate:
+    """θ = argmin ‖y − Φθ‖², with the noise variance SSE/(rows − parameters).
+
+    The source is read only if the sums are too ill-conditioned.
+    """
     centred = equation.centred()
     moments = centred.moments
     if moments.rows <= equation.size:
         raise EstimationError(
-            f"Least squares needs more rows than coefficients, and has {equation.rows.sum():.0f} "
+            f"Least squares needs more rows than coefficients, and has {sum(equation.rows):.0f} "
             f"rows for {equation.size + equation.sums.offset}. Lower the orders, use a longer "
             'record, or use prior="TC".'
         )
     root = _inverse_root(moments.gram)
-    if root is not None and (root**2).sum(axis=1) @ moments.gram.diagonal() < _WORST_CONDITION:
-        theta = root @ (moments.moment @ root)
-        if (loss := moments.loss(theta)) * _WORST_CONDITION > moments.energy:
-            return _estimate(equation, centred, theta, root, loss, equation.size)
-    return _from_rows(equation, centred)
+    if root is not None and moments.gram.diagonal().dot(root * root).sum() < _WORST_CONDITION:
+        explained = moments.moment.dot(root)
+        if (loss := moments.energy - explained.dot(explained)) * _WORST_CONDITION > moments.energy:
+            return _estimate(equation, centred, root.dot(explained), root, loss, equation.size)
+    return _from_rows(equation, centred, source)
 
 
 def penalized(
@@ -62,17 +66,11 @@ def penalized(
         )
     theta = nominal + root @ ((moment - gram @ nominal) @ root)
     shares = ((gram @ root) * root).sum(axis=1)
-    return [
-        _estimate(
-            equation,
-            part,
-            theta[at],
-            scale * root[at],
-            part.moments.loss(theta[at]),
-            shares[at].sum(),
-        )
-        for equation, part, at, scale in zip(equations, parts, places, scales, strict=True)
-    ]
+    estimates = []
+    for equation, part, at, scale in zip(equations, parts, places, scales, strict=True):
+        loss, dof = part.moments.loss(theta[at]), shares[at].sum()
+        estimates.append(_estimate(equation, part, theta[at], scale * root[at], loss, dof))
+    return estimates
 
 
 def _inverse_root(matrix: Array) -> Array | None:
@@ -81,10 +79,10 @@ def _inverse_root(matrix: Array) -> Array | None:
     return None if failed else dtrtri(upper)[0]
 
 
-def _from_rows(equation: Equation, centred: Centred) -> Estimate:
+def _from_rows(equation: Equation, centred: Centred, source: Iterable[Stretch]) -> Estimate:
     """By QR and SVD, which don't square the condition number as the sums do."""
     triangle = np.zeros((equation.size + 1,) * 2)
-    for batch in equation.sums.batches(equation.output):
+    for batch in equation.sums.batches(source, equation.output):
         rows = equation.select(batch)
         stacked = np.vstack([triangle, rows[:, :-1] - rows[:, -1:] * centred.means])
         triangle = qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
