@@ -38,12 +38,14 @@ class Series:
     def thinned(self, columns: int) -> "Series":
         """The same picture from the lowest and highest point in each of so many columns."""
         width = len(self.y) // columns
-        if width < 3 or (np.diff(self.x) < 0).any():
+        if width < 3 or (self.x[1:] < self.x[:-1]).any():
             return self
         blocks = np.pad(self.y, (0, -len(self.y) % width), mode="edge").reshape(-1, width)
         missing = np.isnan(blocks)
-        lowest = np.where(missing, np.inf, blocks).argmin(axis=1)
-        highest = np.where(missing, -np.inf, blocks).argmax(axis=1)
+        blocks[missing] = np.inf
+        lowest = blocks.argmin(axis=1)
+        blocks[missing] = -np.inf
+        highest = blocks.argmax(axis=1)
         starts = width * np.arange(len(blocks))
         kept = np.unique(np.r_[0, starts + lowest, starts + highest, len(self.y)])
         kept = np.minimum(kept, len(self.y) - 1)
@@ -70,6 +72,10 @@ class Panel:
     categories: Sequence[str] = ()
     y_limits: tuple[float, float] | None = None
     square: bool = False
+
+    def thinned(self, columns: int) -> "Panel":
+        """The same picture, with few more points than so many columns can show."""
+        return replace(self, series=[series.thinned(columns) for series in self.series])
 
     @property
     def colours(self) -> list[str]:
@@ -163,6 +169,8 @@ def in_sequence(times: Sequence[Array], signals: Sequence[Array]) -> tuple[Array
 
     An experiment keeps its own times unless they would overlap those before it.
     """
+    if len(times) == 1:
+        return times[0], signals[0]
     axis = [times[0]]
     for time in times[1:]:
         end = axis[-1][-1]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.ticker import NullLocator
 
 from regsysid._charts import COLOURS, GREY, Chart, Panel, Series
 from regsysid._errors import RegsysidError
@@ -31,7 +32,7 @@ def draw(chart: Chart, axes: Any = None) -> Any:
     if len(axes) != len(panels):
         raise RegsysidError(f"This plot has {len(panels)} panels. Pass as many axes, or none.")
     for panel, target in zip(panels, axes, strict=True):
-        _draw_panel(panel, target)
+        _draw_panel(panel.thinned(_COLUMNS), target)
     _add_legend(panels[0], axes[0])
     return axes[0].figure
 
@@ -46,7 +47,7 @@ def _draw_panel(panel: Panel, axes: Any) -> None:
         chosen = (
             colour if series.measured else COLOURS[(COLOURS.index(colour) + taken) % len(COLOURS)]
         )
-        _draw_series(series.thinned(_COLUMNS), chosen, axes)
+        _draw_series(series, chosen, axes)
     axes.set_title(printable(panel.title), parse_math=False, fontsize="medium")
     axes.set_xlabel(printable(panel.x_label), parse_math=False)
     axes.set_ylabel(printable(panel.y_label), parse_math=False)
@@ -57,6 +58,10 @@ def _draw_panel(panel: Panel, axes: Any) -> None:
         axes.set_xlim(-0.5, len(names) - 0.5)
     if panel.square:
         axes.set(xlim=axes.get_ylim(), aspect="equal")
+    for axis in (axes.xaxis, axes.yaxis):
+        # Over several decades, minor ticks and typeset powers would take most of the time.
+        if axis.get_scale() == "log" and np.ptp(np.log10(axis.get_view_interval())) > 2:
+            axis.set(major_formatter="{x:g}", minor_locator=NullLocator())
     axes.grid(alpha=0.25)
 
 

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from numbers import Integral
 from pathlib import Path
 
@@ -43,3 +44,8 @@ def warn_caller(message: str) -> None:
     while frame and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def quietly() -> AbstractContextManager[object]:
+    """A block without the warnings of fits and runs that the user did not ask for."""
+    return warnings.catch_warnings(action="ignore", category=FitWarning)

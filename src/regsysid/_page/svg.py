@@ -82,10 +82,10 @@ class Layout:
 
 def layout(panel: Panel, columns: int = 1) -> Layout:
     """Place a panel that shares the page's width with others in so many columns."""
+    panel = panel.thinned(_COLUMNS // columns)
     x_axis, y_axis = _x_axis(panel), Axis(*panel.y_range, panel.log_y)
     bands, lines, markers = [], [], []
-    for whole, colour in zip(panel.series, panel.colours, strict=True):
-        series = whole.thinned(_COLUMNS // columns)
+    for series, colour in zip(panel.series, panel.colours, strict=True):
         x = SIZE * x_axis.share(series.x)
         y, zero, *edges = (
             SIZE * (1 - y_axis.share(values))

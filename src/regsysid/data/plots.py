@@ -1,8 +1,7 @@
 """The chart of a record."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
 
@@ -12,15 +11,13 @@ if TYPE_CHECKING:
 
 def record_chart(data: "Data") -> Chart:
     """A panel for each output, and then for each input."""
-    signals, runs = data.signals, [np.hstack([y, u]) for u, y in data.arrays]
-    time, values = in_sequence([part.time for part in data.experiments], runs)
-    names = map(labelled, data.outputs + data.inputs, signals.output_units + signals.input_units)
-    rows = []
-    for k, name in enumerate(names):
-        x_label = labelled("Time", signals.time_unit) * (k == values.shape[1] - 1)
-        if k < len(data.outputs):
-            rows.append([Panel([Series(time, values[:, k])], x_label, name, "Output")])
-        else:
-            held = Series(time, values[:, k], style="steps", colour=2)
-            rows.append([Panel([held], x_label, name, "Input")])
-    return Chart("The record", rows)
+    signals, times = data.signals, [part.time for part in data.experiments]
+    (time, u), (_, y) = (in_sequence(times, runs) for runs in zip(*data.arrays, strict=True))
+    outputs = zip(y.T, map(labelled, data.outputs, signals.output_units), strict=True)
+    inputs = zip(u.T, map(labelled, data.inputs, signals.input_units), strict=True)
+    panels = [Panel([Series(time, x)], "", name, "Output") for x, name in outputs]
+    panels += [
+        Panel([Series(time, x, "", "steps", colour=2)], "", name, "Input") for x, name in inputs
+    ]
+    panels[-1] = replace(panels[-1], x_label=labelled("Time", signals.time_unit))
+    return Chart("The record", [[panel] for panel in panels])

@@ -31,16 +31,15 @@ class Estimate(NamedTuple):
 
 
 class LocalPolynomials:
-    """The transforms of a record's experiments, each (samples, inputs + outputs)."""
+    """The transforms of a record's experiments, each a (u, y) of (samples, channels)."""
 
-    def __init__(self, experiments: Sequence[Array], inputs: int) -> None:
-        self._inputs = inputs
-        by_length: dict[int, list[Complex]] = {}
-        for signals in experiments:
-            if len(signals) > 2 * TERMS + 2:
-                transform = np.fft.rfft(signals, axis=0, norm="ortho")
-                by_length.setdefault(len(signals), []).append(transform)
-        self._groups = {length: np.stack(group) for length, group in by_length.items()}
+    def __init__(self, experiments: Sequence[tuple[Array, Array]]) -> None:
+        self._inputs = experiments[0][0].shape[1]
+        lengths = {len(u) for u, _ in experiments if len(u) > 2 * TERMS + 2}
+        self._groups = {
+            length: _transforms([run for run in experiments if len(run[0]) == length])
+            for length in sorted(lengths)
+        }
         self._samples = sum(length * len(group) for length, group in self._groups.items())
         self._transients = TERMS * sum(map(len, self._groups.values()))
 
@@ -54,10 +53,8 @@ class LocalPolynomials:
 
         The first band that disagrees has a bias like the noise, so the choice is two steps back.
         """
-        width, widest = (
-            self.narrowest,
-            min(_WIDEST * frequency, np.pi * _MOST_LINES / self._samples),
-        )
+        width = self.narrowest
+        widest = min(_WIDEST * frequency, np.pi * _MOST_LINES / self._samples)
         found = [self.at(frequency, width)]
         while (width := 2 * width) <= widest:
             wider = self.at(frequency, width)
@@ -84,10 +81,8 @@ class LocalPolynomials:
     def _equations(self, length: int, frequency: float, width: float) -> Complex:
         """[U, δU, δ²U, Y] over a band, in a basis that is free of each experiment's T."""
         transforms, spacing = self._groups[length], 2 * np.pi / length
-        count = int(np.clip(round(2 * width / spacing), TERMS + 1, length // 2))
-        first = int(
-            np.clip(round(frequency / spacing - (count - 1) / 2), 1, length // 2 - count + 1)
-        )
+        count = min(max(round(2 * width / spacing), TERMS + 1), length // 2)
+        first = min(max(round(frequency / spacing - (count - 1) / 2), 1), length // 2 - count + 1)
         distance = (np.arange(first, first + count) * spacing - frequency) / width
         powers = np.vander(distance, TERMS, increasing=True)
         u, y = np.split(transforms[:, first : first + count], [self._inputs], axis=2)
@@ -95,6 +90,15 @@ class LocalPolynomials:
         for reflector, size in zip(*_reflectors(powers), strict=True):
             rows -= size * reflector[:, None] * (reflector @ rows)[:, None]
         return rows[:, TERMS:].reshape(-1, rows.shape[2])
+
+
+def _transforms(runs: list[tuple[Array, Array]]) -> Complex:
+    """(experiments, lines, inputs + outputs), of experiments of one length."""
+    channels = [[*u.T, *y.T] for u, y in runs]
+    transforms = np.empty((len(runs), len(channels[0]), len(runs[0][0]) // 2 + 1), complex)
+    for k, j in np.ndindex(transforms.shape[:2]):
+        np.fft.rfft(channels[k][j], norm="ortho", out=transforms[k, j])
+    return transforms.swapaxes(1, 2)
 
 
 def _reflectors(columns: Array) -> tuple[Array, Array]:

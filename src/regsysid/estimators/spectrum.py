@@ -38,8 +38,7 @@ def spectrum(
         raise EstimationError(f"resolution={resolution!r} is no width. Give one above 0, in rad/s.")
     record = prepare(data, True, outliers)
     dt, scaling = record.signals.dt, record.scaling
-    experiments = [np.hstack([record.u[e], record.y[e]]) for e in record.experiments]
-    local = LocalPolynomials(experiments, record.u.shape[1])
+    local = LocalPolynomials([(record.u[e], record.y[e]) for e in record.experiments])
     if local.narrowest > np.pi / 2:
         raise EstimationError(
             "The experiments are too short for a spectrum. Fit a model with rs.arx instead."
@@ -54,14 +53,9 @@ def spectrum(
     if units.size == 1:
         value, std = value.ravel(), std.ravel()
     phase_std = std / np.maximum(np.abs(value), 1e-20 * std)
+    coherence, noise = squeeze(coherence), squeeze(noise * scaling.y_scale**2)
     return Spectrum(
-        w,
-        value,
-        std,
-        phase_std,
-        record.signals,
-        coherence=squeeze(coherence),
-        noise_spectrum=squeeze(noise * scaling.y_scale**2),
+        w, value, std, phase_std, record.signals, coherence=coherence, noise_spectrum=noise
     )
 
 

@@ -91,24 +91,16 @@ def _tables(model: Model, description: Description) -> Iterator[Table]:
         rows = [(quantity.name, str(quantity)) for quantity in description.quantities]
         yield Table(("Quantity", "Value ± one standard deviation"), rows)
     elif isinstance(model, LinearModel):
-        signals, shape = model.signals, model.system.shape
-        gain, std, delay = (
-            np.reshape(x, shape).tolist() for x in (model.gain, model.gain_std, model.delay)
-        )
-        yield Table(
-            ("From", "To", "Gain", "Delay"),
-            [
-                (
-                    signals.inputs[j],
-                    signals.outputs[i],
-                    uncertain(
-                        gain[i][j], std[i][j], per(signals.output_units[i], signals.input_units[j])
-                    ),
-                    uncertain(delay[i][j], unit=signals.time_unit),
-                )
-                for i, j in np.ndindex(shape)
-            ],
-        )
+        signals, shape, rows = model.signals, model.system.shape, []
+        gain, std, delay = (np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay))
+        for i, j in np.ndindex(shape):
+            unit = per(signals.output_units[i], signals.input_units[j])
+            figures = (
+                uncertain(float(gain[i, j]), float(std[i, j]), unit),
+                uncertain(float(delay[i, j]), unit=signals.time_unit),
+            )
+            rows.append((signals.inputs[j], signals.outputs[i], *figures))
+        yield Table(("From", "To", "Gain", "Delay"), rows)
 
 
 def _remarks(model: Model) -> list[str]:

@@ -88,13 +88,8 @@ def roots_chart(model: "LinearModel") -> Chart:
 def _channels(signals: Signals) -> Iterator[tuple[int, int, str, str]]:
     """Each pair's output and input index, its title, and the unit of its gain."""
     for i, j in np.ndindex(len(signals.outputs), len(signals.inputs)):
-        unit = per(signals.output_units[i], signals.input_units[j])
-        yield (
-            i,
-            j,
-            f"{spoken(signals.inputs[j], 'input')} → {spoken(signals.outputs[i], 'output')}",
-            unit,
-        )
+        title = f"{spoken(signals.inputs[j], 'input')} → {spoken(signals.outputs[i], 'output')}"
+        yield i, j, title, per(signals.output_units[i], signals.input_units[j])
 
 
 def _by_channel(values: Any, signals: Signals) -> Any:

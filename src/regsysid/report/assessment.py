@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import regsysid as rs
+from regsysid._errors import quietly
 from regsysid._files import write_atomically
 from regsysid._progress import track
 from regsysid._text import Table, escaped, percent, printable
 from regsysid._threads import single_threaded
-from regsysid.report.evidence import Evidence, gather, quietly, without_wild_samples
+from regsysid.report.evidence import Evidence, gather, without_wild_samples
 from regsysid.report.holdout import hold_back
 from regsysid.report.verdict import Verdict, judge
 
@@ -121,12 +122,9 @@ class Assessment:
         write_atomically({Path(path): self.html()})
 
     def __repr__(self) -> str:
-        parts = [
-            _wrapped(f"{self.verdict.headline}. {self.verdict.text}"),
-            *map(str, self._tables()),
-        ]
-        lines = [_wrapped(text, f"{label}:") for label, text in self._remarks()]
-        return "\n\n".join([*parts, "\n".join(lines)])
+        verdict = _wrapped(f"{self.verdict.headline}. {self.verdict.text}")
+        remarks = "\n".join(_wrapped(text, f"{label}:") for label, text in self._remarks())
+        return "\n\n".join([verdict, *map(str, self._tables()), remarks])
 
     def _repr_html_(self) -> str:
         tables = "".join(table.html() for table in self._tables())

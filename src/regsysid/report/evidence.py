@@ -1,14 +1,12 @@
 """Everything that is worked out about a model before a word is said of it."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 import regsysid as rs
+from regsysid._errors import quietly
 from regsysid._text import Table
 from regsysid.report.figures import Channel, channels
 from regsysid.report.holdout import MOST_LOADED, in_memory
@@ -59,32 +57,18 @@ class Evidence:
         return Table(("Parameter", "Value"), [(quantity.name, str(quantity)) for quantity in own])
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without the warnings of a model that the user doesn't get, or of runs they didn't ask for."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rs.FitWarning)
-        yield
-
-
 def gather(
     model: "rs.Model", data: "rs.Data", test: "rs.Data | None", trial: "rs.Model"
 ) -> Evidence:
     """Score ``model`` on the ``data`` it was fitted on, and ``trial`` on ``test``."""
     steps = HORIZON if why_not_free_run(model) or why_not_free_run(trial) else None
+    scored, tested = (in_memory(data), model) if test is None else (in_memory(test), trial)
+    start, unseen = "estimate" if test is None else _start(data, test), test is not None
+    score = partial(rs.compare, scored, tested, start=start, names=["Model"], held_back=unseen)
     with quietly():
         fitted = rs.compare(in_memory(data), model, steps=steps, names=["Model"], held_back=False)
-        scored, tested = (in_memory(data), model) if test is None else (in_memory(test), trial)
-        start = "estimate" if test is None else _start(data, test)
-        options: dict[str, Any] = {
-            "start": start,
-            "names": ["Model"],
-            "held_back": test is not None,
-        }
-        held_back = None if test is None else rs.compare(scored, trial, steps=steps, **options)
-        others = [
-            rs.compare(scored, tested, steps=k, **options) for k in [1] + [None] * bool(steps)
-        ]
+        held_back = None if test is None else score(steps=steps)
+        others = [score(steps=1), *([score()] if steps else [])]
         residuals = rs.residuals(scored, tested, start=start)
         linear = _linear(model)
     step = linear.step() if linear else None

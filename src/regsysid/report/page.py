@@ -8,9 +8,10 @@ import numpy as np
 
 import regsysid as rs
 from regsysid._charts import Chart, labelled
+from regsysid._errors import quietly
 from regsysid._page.rendering import render_page
 from regsysid._text import Table, cell, number, percent, spoken
-from regsysid.report.evidence import Evidence, quietly
+from regsysid.report.evidence import Evidence
 from regsysid.report.snippets import snippets
 
 if TYPE_CHECKING:
@@ -129,17 +130,12 @@ def _close_up(evidence: Evidence) -> Chart | None:
     # It is the one in which the first output moves most, as much of a record may be idle.
     y = chart.rows[0][0].series[0].y
     stretches = y[: len(y) - len(y) % length].reshape(-1, length)
-    start = length * int(
-        np.nan_to_num(np.fmax.reduce(stretches, 1) - np.fmin.reduce(stretches, 1)).argmax()
-    )
+    moves = np.nan_to_num(np.fmax.reduce(stretches, 1) - np.fmin.reduce(stretches, 1))
+    start = length * int(moves.argmax())
     part = slice(start, start + length)
     rows = [
-        [
-            replace(
-                panel, title="", series=[replace(s, x=s.x[part], y=s.y[part]) for s in panel.series]
-            )
-        ]
-        for (panel,) in chart.rows
+        [replace(p, title="", series=[replace(s, x=s.x[part], y=s.y[part]) for s in p.series])]
+        for (p,) in chart.rows
     ]
     return Chart(f"A close-up of the {evidence.main.kind}", rows)
 
