@@ -93,7 +93,7 @@ def test_the_slopes_of_an_expansion(given):
     basis = Basis.spanning(fixed(given), Z)
     expansion = Expansion(basis, np.cos(np.arange(len(basis))), np.eye(len(basis)))
     expected = slope_by_differences(lambda x: expansion(x[None])[0], X[0])
-    assert_allclose(expansion.slopes(X)[0], expected, rtol=1e-5, atol=1e-6)
+    assert_allclose(expansion.tangent(X)[1][0], expected, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("given", BUILT_IN, ids=str)
@@ -101,7 +101,7 @@ def test_the_terms_that_are_compiled_add_up_to_the_kernel(given):
     def plain(factor):
         if isinstance(factor, Bumps):
             return np.exp(-((X[:, None] - Z) ** 2) @ factor.rates.T) @ factor.gains
-        return factor.gain * (factor.offset + X @ factor.metric @ Z.T) ** factor.degree
+        return np.polyval(factor.gains[::-1], X @ factor.metric @ Z.T)
 
     kernel = fixed(given)
     total = sum(np.prod([plain(factor) for factor in term], axis=0) for term in kernel.terms(5))
@@ -123,6 +123,19 @@ def test_kernels_against_their_formulas():
         (k.Fading(k.Gaussian(3.0, 2.0), memory=memory), 3 * np.exp(-squares @ weights / 8)),
     ]:
         assert_allclose(kernel.variants((5,))[0](X, Z), expected, rtol=1e-10)
+
+
+def test_the_default_kernel_against_its_formula():
+    kernel = fixed(k.Structured())
+    w, squares = kernel.weights, (X[:, None] - Z) ** 2
+    s = X * w @ Z.T
+    additive = kernel.additive * np.exp(-squares / (2 * kernel.additive_length**2)) @ w
+    smooth = kernel.smooth * np.exp(-squares @ w / (2 * kernel.length**2))
+    local = np.exp(-squares[..., :2] @ w[:2] / (2 * kernel.local_length**2))
+    powers = (kernel.quadratic * s**2 + kernel.cubic * s**3) * local
+    assert_allclose(
+        kernel(X, Z), kernel.linear * s + kernel.nonlinear * (additive + smooth + powers)
+    )
 
 
 def test_the_scores_against_their_definitions():

@@ -1,8 +1,7 @@
 """Nonlinear FIR and ARX models by kernel regression."""
 
 import math
-from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,35 +10,25 @@ import numpy as np
 from regsysid._errors import EstimationError, check_choice, whole_number
 from regsysid._limits import MAX_EXACT_KERNEL, check_limit
 from regsysid._threads import single_threaded
-from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
+from regsysid.estimators.kernel_models import OutputFit, kernel_model
 from regsysid.estimators.narx_outliers import cleaned
 from regsysid.models.fit_report import FitReport
-from regsysid.models.kernel import KernelModel, kernel_model
+from regsysid.models.kernel import KernelModel
 from regsysid.models.model import warned
 from regsysid.regression.backcast import early_rows
 from regsysid.regression.engine import TUNINGS
-from regsysid.regression.gram import Noisy
+from regsysid.regression.gram import Noisy, TunedKernel
 from regsysid.regression.hyperparameters import Space, values
-from regsysid.regression.kernel_fit import (
-    EXACT_ROWS,
-    KernelFit,
-    Rows,
-    errors,
-    fit_kernel,
-    usable_rows,
-    with_early_rows,
-)
+from regsysid.regression.kernel_fit import EXACT_ROWS, KernelFit, Rows, fit_kernel, with_early_rows
 from regsysid.regression.kernels import Constant, Kernel, KernelSum, as_kernel
 from regsysid.regression.lagged import arx_lags, depth
 from regsysid.search.kernel_lags import choose_lags
 
 _WORTH_BACKCASTING = 0.04
 """The share of rows, lost to an unknown past, that is worth a second fit."""
-_CHECKED = 5_000
-"""Samples that the noise's correlations and the free run are checked on."""
 
 
 @single_threaded
@@ -113,25 +102,16 @@ def fit_narx(
         lags = arx_lags(record.y.shape[1], record.u.shape[1], *orders.values())
     else:
         lags, orders, candidates = choose_lags(record, na, nb, nk, prior, tuning, seed)
-    outputs = range(record.y.shape[1])
-    rows = [Rows.of(record, lags, k, usable_rows(record, lags, k, depth(lags))) for k in outputs]
-    starts = [_as_tuned(earlier, k) if earlier else None for k in outputs]
-    fits = [fit_kernel(prior, rows[k], tuning, rank, seed, starts[k]) for k in outputs]
+    rows = Rows.of(record, lags)
+    starts = [_as_tuned(earlier, own.target) if earlier else None for own in rows]
+    fits = [fit_kernel(prior, own, tuning, rank, seed, starts[own.target]) for own in rows]
     if Space(fits[0].tuned.given).stiffness.any() if backcast is None else backcast:
         fits = [_backcast(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]
-    report = FitReport.of(
-        record,
-        "NARX" if np.any(orders["na"]) else "NFIR",
-        orders=orders,
-        hyperparameters=_hyperparameters(record, fits),
-        scores=_scores(record, fits),
-        converged=all(fit.tuned.converged for fit in fits),
-        iterations=max(fit.tuned.iterations for fit in fits),
-        candidates=candidates,
-        notes=_notes(record, fits, bool(candidates), tuning),
-    )
-    model = kernel_model(record, lags, [fit.expansion for fit in fits], _noise(rows, fits), report)
-    return replace(model, report=replace(report, warnings=report.warnings + doubts(record, model)))
+    method = "NARX" if np.any(orders["na"]) else "NFIR"
+    notes = _notes(record, fits, bool(candidates), tuning)
+    report = FitReport.of(record, method, orders=orders, candidates=candidates, notes=notes)
+    outputs = [_reported(record, *pair) for pair in zip(rows, fits, strict=True)]
+    return kernel_model(KernelModel, record, outputs, report)
 
 
 def _as_tuned(model: KernelModel, output: int) -> Noisy:
@@ -160,30 +140,31 @@ def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:
         raise EstimationError(f"rank is {rank!r}. Give a number of centres, 'exact' or None.")
 
 
-def _hyperparameters(record: Record, fits: list[KernelFit]) -> dict[str, float]:
+def _reported(record: Record, rows: Rows, fit: KernelFit) -> OutputFit:
+    solved, scale = fit.posterior, record.scaling.y_scale[rows.target]
+    loss, freedom = solved.loss / solved.rows, max(1 - solved.dof / solved.rows, 1e-9)
+    evidence = solved.evidence + 2 * solved.rows * math.log(scale) + fit.reweighting
+    return OutputFit(
+        rows,
+        fit.expansion,
+        solved.noise_variance,
+        _hyperparameters(fit.tuned),
+        {"loss": loss, "gcv": loss / freedom**2},
+        {"evidence": evidence, "dof": solved.dof},
+        fit.tuned.converged,
+        fit.tuned.iterations,
+    )
+
+
+def _hyperparameters(tuned: TunedKernel) -> dict[str, float]:
     """Those that were tuned, but for each lag's relevance, under the name of their term."""
-    named = {}
-    for output, fit in zip(record.signals.outputs, fits, strict=True):
-        prefix, kernel = f"{output}: " * (len(fits) > 1), fit.tuned.kernel
-        terms = [part.name for part in kernel.parts] if isinstance(kernel, KernelSum) else []
-        tuned = values(kernel)
-        for name in Space(fit.tuned.given).names:
-            index, _, rest = name.partition(".")
-            distinct = terms and terms.count(terms[int(index)]) == 1
-            named[prefix + (f"{terms[int(index)]}.{rest}" if distinct else name)] = tuned[name]
+    kernel, known, named = tuned.kernel, values(tuned.kernel), {}
+    terms = [part.name for part in kernel.parts] if isinstance(kernel, KernelSum) else []
+    for name in Space(tuned.given).names:
+        index, _, rest = name.partition(".")
+        distinct = terms and terms.count(terms[int(index)]) == 1
+        named[f"{terms[int(index)]}.{rest}" if distinct else name] = known[name]
     return {name: value for name, value in named.items() if "relevance" not in name}
-
-
-def _scores(record: Record, fits: list[KernelFit]) -> dict[str, float]:
-    """In the user's units. With several outputs, variances multiply and the rest add."""
-    pairs = list(zip((f.posterior for f in fits), record.scaling.y_scale.tolist(), strict=True))
-    return {
-        "loss": math.prod(scale**2 * p.loss / p.rows for p, scale in pairs),
-        "gcv": math.prod(s**2 * p.loss * p.rows / max(p.rows - p.dof, 1e-6) ** 2 for p, s in pairs),
-        "evidence": sum(p.evidence + 2 * p.rows * math.log(scale) for p, scale in pairs)
-        + sum(fit.reweighting for fit in fits),
-        "dof": sum(p.dof for p, _ in pairs),
-    }
 
 
 def _notes(record: Record, fits: list[KernelFit], searched: bool, tuning: str) -> list[str]:
@@ -193,40 +174,3 @@ def _notes(record: Record, fits: list[KernelFit], searched: bool, tuning: str) -
         for name, fit in zip(record.signals.outputs, fits, strict=True)
         if not fit.exact
     ]
-
-
-def _noise(rows: list[Rows], fits: list[KernelFit]) -> Array:
-    """Each output's noise variance, with the correlations of their residuals."""
-    spreads = np.sqrt([fit.posterior.noise_variance for fit in fits])
-    correlation = np.eye(len(fits))
-    shared = reduce(np.intersect1d, (own.samples[:_CHECKED] for own in rows))
-    if len(fits) > 1 and len(shared) > len(fits):
-        pairs = zip(fits, rows, strict=True)
-        left = np.array([errors(f.expansion, replace(own, samples=shared)) for f, own in pairs])
-        left /= np.linalg.norm(left, axis=1, keepdims=True) + 1e-100
-        correlation = np.where(correlation, 1.0, (1 - 1 / len(shared)) * left @ left.T)
-    return correlation * np.outer(spreads, spreads)
-
-
-def doubts(record: Record, model: KernelModel) -> tuple[str, ...]:
-    """What is wrong with a model that explains nothing, or whose free run goes astray."""
-    system, found = model.system, []
-    longest = max(record.experiments, key=lambda rows: rows.stop - rows.start)
-    u, y = record.u[longest][:_CHECKED], record.y[longest][:_CHECKED]
-    astray = np.zeros(system.outputs)
-    if len(system.fed_back):
-        past = np.hstack([y, u])[: system.depth].T
-        run = system.run(system.series(past, u[system.depth :]))
-        astray = np.sqrt(np.mean((run - y[system.depth :]) ** 2, axis=0))
-    unexplained = model.noise_covariance.diagonal() / record.scaling.y_scale**2
-    for name, share, miss in zip(model.outputs, unexplained, astray, strict=True):
-        if share > 0.9:
-            found.append(
-                f"The model explains next to nothing of {name}. Check its inputs and lags."
-            )
-        elif miss > 2:
-            found.append(
-                f"The free run of {name} strays far from the record. Use the model to predict a "
-                "few steps ahead, or try other lags."
-            )
-    return tuple(found)

@@ -56,13 +56,14 @@ def _wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
     series, predicted = _predicted(model, record, left_out)
     measured = _in_model_units(model, record)[: system.outputs].T
     residuals = measured - predicted
-    noise = model.noise_covariance.diagonal() / model.scale[: system.outputs] ** 2
+    noise = model._scaled_noise(model.noise_covariance).diagonal()
     samples = full_rows(record.bounds, system.depth)
+    first = np.delete(np.arange(len(record)), samples)
     for k, expansion in enumerate(system.expansions):
         rows = samples[record.weight[samples, k] > 0]
         sizes = np.abs(residuals[rows, k])
-        suspects = np.argsort(sizes)[-_SUSPECTS:]
-        x = series[system.columns[:, 0], rows[suspects, None] - system.columns[:, 1]]
+        suspects = np.argpartition(sizes, -min(_SUSPECTS, len(sizes)))[-_SUSPECTS:]
+        x = system.regressors(series, rows[suspects])
         tied, remainder = expansion.spread(np.clip(x, *system.reach))
         leverage = np.sum(tied**2, axis=1) / noise[k]
         fitted = ~left_out[rows[suspects], k] & (leverage < 1)
@@ -73,10 +74,7 @@ def _wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
         spread = np.quantile(scores, 0.85) / 1.44
         wild[rows, k] = (scores > _WILD * spread) & (sizes > _SMALL)
         # The first samples have no prediction, and are held against the range of the others.
-        tame, first = (
-            record.y[rows[~wild[rows, k]], k],
-            np.setdiff1d(np.arange(len(record)), samples, True),
-        )
+        tame = record.y[rows[~wild[rows, k]], k]
         beyond = np.maximum(tame.min() - record.y[first, k], record.y[first, k] - tame.max())
         wild[first, k] = (beyond > 2 * np.ptp(tame)) & (record.weight[first, k] > 0)
     new = wild & ~left_out
@@ -110,10 +108,8 @@ def _without(record: Record, wild: Mask) -> Record:
 
 def _refilled(record: Record, model: KernelModel) -> Record:
     """The record with the model's predictions in place of the outputs that have no weight."""
-    outputs, units = len(model.y0), record.scaling
-    predicted = _predicted(model, record, record.weight == 0)[1]
-    y = (model.mean[:outputs] - units.y_mean + model.scale[:outputs] * predicted) / units.y_scale
-    measured = record.measured
+    predicted, measured = _predicted(model, record, record.weight == 0)[1], record.measured
+    y = (model._unscaled_y(predicted) - record.scaling.y_mean) / record.scaling.y_scale
     y = np.clip(y, np.nanmin(measured, axis=0), np.nanmax(measured, axis=0))
     return replace(record, y=np.where(record.weight > 0, record.y, y))
 
@@ -123,7 +119,7 @@ def _in_model_units(model: KernelModel, record: Record) -> Array:
     units = record.scaling
     shift = (np.r_[units.y_mean, units.u_mean] - model.mean) / model.scale
     stretch = np.r_[units.y_scale, units.u_scale] / model.scale
-    return shift[:, None] + stretch[:, None] * np.vstack([record.y.T, record.u.T])
+    return shift[:, None] + stretch[:, None] * np.array([*record.y.T, *record.u.T])
 
 
 def _predicted(model: KernelModel, record: Record, left_out: Mask) -> tuple[Array, Array]:

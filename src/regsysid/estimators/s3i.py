@@ -118,10 +118,7 @@ def _structures(record: Record, order: Any, na: Any, delay: int, graph: str) -> 
 
 
 def _delays(record: Record, nk: Any) -> tuple[int, ...]:
-    inputs = record.u.shape[1]
-    if not inputs:
-        raise DataError("S³I needs an input. For a record of outputs alone, use rs.narx.")
-    delays = by_channel("nk", 1 if nk is None else nk, inputs).values()
+    delays = by_channel("nk", 1 if nk is None else nk, record.u.shape[1]).values()
     return tuple(_whole("nk", delay, MAX_LAGS) for delay in delays)
 
 

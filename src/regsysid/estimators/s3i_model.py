@@ -3,18 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from regsysid._types import Array, Ints
-from regsysid.data.record import Record
-from regsysid.estimators.narx import doubts
+from regsysid.estimators.kernel_models import OutputFit, kernel_model
 from regsysid.models.fit_report import FitReport
-from regsysid.models.kernel import kernel_model
 from regsysid.models.manifold import Manifold, S3IModel
-from regsysid.regression.kernel_fit import usable_rows
+from regsysid.regression.kernel_fit import Rows
 from regsysid.regression.lagged import depth, full_rows
 from regsysid.regression.manifold import (
     EXACT_POINTS,
@@ -30,92 +26,63 @@ from regsysid.search.manifold import Problem, Structure
 class _Output(NamedTuple):
     """The fit of one output. ``tuned_on`` counts the rows that its search saw."""
 
-    rows: Ints
+    rows: Rows
     cloud: Cloud
     graph: Graph
     tuned: TunedSmoothing
     tuned_on: int
     fit: ManifoldFit
 
+    def reported(self) -> OutputFit:
+        """The noise variance is the GCV, which stays above zero for a fit through every sample."""
+        fit, tuned = self.fit, self.tuned
+        return OutputFit(
+            self.rows,
+            fit.expansion,
+            fit.gcv,
+            {name: value for name, value in vars(tuned.smoothing).items() if name != "gain"},
+            {"loss": float(np.mean(fit.errors**2)), "gcv": fit.gcv},
+            {"dof": float(fit.leverages.sum())},
+            tuned.converged,
+            tuned.iterations,
+        )
+
+    def manifold(self, model: S3IModel) -> Manifold:
+        cloud, graph, signals = self.cloud, self.graph, model.system.columns[:, 0]
+        points = model.mean[signals] + model.scale[signals] * cloud.points(
+            self.tuned.smoothing.alpha
+        )
+        places = cloud.sequences, cloud.parents, cloud.times
+        links = graph.ends.T, graph.temporal, self.fit.weights
+        return Manifold(model.regressors, points, *places, *links, self.fit.leverages)
+
 
 def s3i_model(
     problem: Problem, structure: Structure, ranking: Sequence[tuple[Structure, float]]
 ) -> S3IModel:
     """Tune and solve each output on all the rows that the structure leaves it."""
-    record, lags = problem.record, problem.lags(structure)
-    outputs = [_fit_output(problem, structure, k) for k in range(record.y.shape[1])]
-    noise = _noise(outputs)
+    record = problem.record
+    outputs = [_fit(problem, structure, own) for own in Rows.of(record, problem.lags(structure))]
     delays = problem.nk[0] if len(problem.nk) == 1 else list(problem.nk)
     report = FitReport.of(
         record,
         "S³I",
         orders={**structure._asdict(), "nk": delays, "copies": len(problem.draws)},
-        hyperparameters=_hyperparameters(problem, outputs),
-        scores=_scores(record, outputs, noise),
-        converged=all(output.tuned.converged for output in outputs),
-        iterations=max(output.tuned.iterations for output in outputs),
         candidates=_candidates(problem, ranking),
         notes=_notes(problem, structure, outputs),
     )
-    expansions = [output.fit.expansion for output in outputs]
-    model = kernel_model(record, lags, expansions, noise, report, S3IModel, manifolds=())
-    return replace(
-        model,
-        manifolds=tuple(_manifold(model, output) for output in outputs),
-        report=replace(report, warnings=report.warnings + doubts(record, model)),
-    )
+    model = kernel_model(S3IModel, record, [o.reported() for o in outputs], report, manifolds=())
+    return replace(model, manifolds=tuple(output.manifold(model) for output in outputs))
 
 
-def _fit_output(problem: Problem, structure: Structure, index: int) -> _Output:
-    lags = problem.lags(structure)
-    rows = usable_rows(problem.record, lags, index, depth(lags))
-    objective = problem.objective(structure, index, rows)
+def _fit(problem: Problem, structure: Structure, rows: Rows) -> _Output:
+    objective = problem.objective(structure, rows)
     tuned, cloud, graph = tune_smoothing(objective), objective.cloud, objective.graph
     if len(objective.y) < len(rows):
         cloud = problem.cloud(structure, rows)
         graph = problem.graph(structure, cloud)
-    fit = solve(cloud, graph, problem.record.y[rows, index], tuned.smoothing)
+    fit = solve(cloud, graph, rows.take()[1], tuned.smoothing)
     return _Output(rows, cloud, graph, tuned, len(objective.y), fit)
-
-
-def _manifold(model: S3IModel, output: _Output) -> Manifold:
-    cloud, graph, signals = output.cloud, output.graph, model.system.columns[:, 0]
-    points = model.mean[signals] + model.scale[signals] * cloud.points(output.tuned.smoothing.alpha)
-    places = cloud.sequences, cloud.parents, cloud.times
-    links = graph.ends.T, graph.temporal, output.fit.weights
-    return Manifold(model.regressors, points, *places, *links, output.fit.leverages)
-
-
-def _noise(outputs: list[_Output]) -> Array:
-    """Each output's GCV, which stays above zero for a fit through every sample, on the diagonal."""
-    spreads = np.sqrt([output.fit.gcv for output in outputs])
-    shared = reduce(np.intersect1d, (output.rows for output in outputs))
-    errors = np.array([output.fit.errors[np.isin(output.rows, shared)] for output in outputs])
-    errors /= np.linalg.norm(errors, axis=1, keepdims=True) + 1e-100
-    correlation = (1 - 1 / (len(shared) + 1)) * errors @ errors.T
-    np.fill_diagonal(correlation, 1.0)
-    return correlation * np.outer(spreads, spreads)
-
-
-def _hyperparameters(problem: Problem, outputs: list[_Output]) -> dict[str, float]:
-    names = problem.record.signals.outputs
-    prefixes = [f"{name}: " for name in names] if len(names) > 1 else [""]
-    return {
-        prefix + name: value
-        for prefix, output in zip(prefixes, outputs, strict=True)
-        for name, value in vars(output.tuned.smoothing).items()
-        if name != "gain"
-    }
-
-
-def _scores(record: Record, outputs: list[_Output], noise: Array) -> dict[str, float]:
-    """In the user's units. With several outputs, variances multiply and the rest add."""
-    scale = float(np.prod(record.scaling.y_scale**2))
-    return {
-        "loss": scale * math.prod(float(np.mean(output.fit.errors**2)) for output in outputs),
-        "gcv": scale * float(noise.diagonal().prod()),
-        "dof": sum(float(output.fit.leverages.sum()) for output in outputs),
-    }
 
 
 def _candidates(

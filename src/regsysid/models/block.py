@@ -191,8 +191,7 @@ class BlockModel(ScaledModel):
             return tracker.follow(u, y, tracker.likeliest(u, y)).end
         if start == "estimate" and y is not None:
             u, y = u[:_FITTED], self._scaled_y(y[:_FITTED])
-            head = Runs(u, np.nan_to_num(y), 1.0 * ~np.isnan(y), (slice(0, len(u)),))
             guess = tracker.likeliest(u, y).state[: self.order]
-            return tracker.near(fitted_state(self.system, head, guess, 1e-6), 1e-3)
+            return tracker.near(fitted_state(self.system, Runs.single(u, y), guess, 1e-6), 1e-3)
         steady = self.steady(u[0]) if start == "steady" else None
         return tracker.near(self.rest if steady is None else steady, 0.1)

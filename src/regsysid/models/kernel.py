@@ -1,27 +1,29 @@
 """The nonlinear FIR or ARX model whose function is a kernel expansion."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._errors import warn_caller
 from regsysid._storable import storable
 from regsysid._threads import single_threaded
-from regsysid._types import Array
-from regsysid.data.record import Record
+from regsysid._types import Array, Ints
 from regsysid.data.signals import counted, interpolate_missing
 from regsysid.models.description import Description, Quantity
-from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel_system import KernelSystem
-from regsysid.models.model import Model, Past, Start
-from regsysid.regression.expansion import Expansion
-from regsysid.regression.lagged import Lags
+from regsysid.models.model import Past, Start
+from regsysid.models.scaled import ScaledModel
+from regsysid.prediction_error.free_run import fitted_state
+from regsysid.prediction_error.runs import Runs
 
 if TYPE_CHECKING:
     from regsysid.models.linear import LinearModel
 
+_STEP = 1e-4
 _MARGIN = 0.2
 """How far past the record's range a signal may go without a warning, as a share of that range."""
 _STRAY = 0.05
@@ -30,18 +32,14 @@ _STRAY = 0.05
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class KernelModel(Model):
+class KernelModel(ScaledModel):
     """y(t) = f(y(t−1), …, u(t−nk), …) + e(t), with f(x) = Σ cₘ·k(x, zₘ) over centres zₘ.
 
     Attributes:
         system: The functions and their regressors, in scaled units.
-        mean: What is taken off each signal to scale it: the outputs, then the inputs.
-        scale: What each is then divided by.
     """
 
     system: KernelSystem
-    mean: Array
-    scale: Array
 
     @property
     def kernel(self) -> Any:
@@ -88,13 +86,16 @@ class KernelModel(Model):
 
     def warn_outside(self, series: Array) -> None:
         """Warn if signals, (signals, samples) in scaled units, leave the range of the record."""
-        low, high = self.system.ranges
-        beyond = np.maximum(low[:, None] - series, series - high[:, None])
-        beyond /= np.maximum(high - low, 1e-9)[:, None]
-        farthest, ny = min(_MARGIN + 50 / max(self.report.samples, 1), 1.0), len(self.y0)
-        outside = (beyond > _MARGIN).mean(axis=1) > _STRAY
+        low, high = self.system.ranges[..., None]
+        middle, width = (low + high) / 2, np.maximum(high - low, 1e-9)
+        strays, farthest, ny = np.zeros(len(series)), np.zeros(len(series)), len(self.y0)
+        for rows in blocks(series.shape[1], len(series)):
+            beyond = np.abs(series[:, rows] - middle) / width - 0.5
+            strays += np.count_nonzero(beyond > _MARGIN, axis=1)
+            farthest = np.maximum(farthest, beyond.max(axis=1))
+        outside = strays > _STRAY * series.shape[1]
         # One far output may be a wild measurement, but one far input is meant.
-        outside[ny:] |= (beyond[ny:] > farthest).any(axis=1)
+        outside[ny:] |= farthest[ny:] > min(_MARGIN + 50 / max(self.report.samples, 1), 1.0)
         names, (low, high) = self.outputs + self.inputs, self.mean + self.scale * self.system.ranges
         used = np.intersect1d(np.flatnonzero(outside), self.system.columns[:, 0])
         if len(used):
@@ -104,63 +105,38 @@ class KernelModel(Model):
                 "there is a guess: see return_std=True, or fit on a record that covers it."
             )
 
+    def with_system(self, system: KernelSystem) -> Self:
+        """The model of another system, with ``y0`` at its steady state for ``u0`` if it has one."""
+        steady = system.steady(self._scaled_u(self.u0))
+        y0 = self.y0 if steady is None else self._unscaled_y(steady)
+        return replace(self, system=system, y0=y0)
+
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
-        u, y = self._scaled(u, y)
+        u, y = self._scaled_u(u), None if y is None else self._scaled_y(y)
         recursive = steps is None or steps >= len(u)
         series = self.system.series(self._state(u, y, start), u, None if recursive else y)
         outputs = self.system.ahead(series, 1 if recursive else steps or 1)
         self.warn_outside(series[:, self.system.depth :])
-        return self.mean[: len(self.y0)] + self.scale[: len(self.y0)] * outputs
+        return self._unscaled_y(outputs)
 
     def _std(self, u: Array, start: Start, noise: bool) -> Array:
-        u, scale = self._scaled(u, None)[0], self.scale[: len(self.y0)]
+        u = self._scaled_u(u)
         series = self.system.series(self._state(u, None, start), u)
         self.system.run(series)
-        covariance = noise * self.noise_covariance / np.outer(scale, scale)
-        return scale * np.sqrt(self.system.variance(series, covariance))
-
-    def _scaled(self, u: Array, y: Array | None) -> tuple[Array, Any]:
-        ny = len(self.y0)
-        u = (u - self.mean[ny:]) / self.scale[ny:]
-        return u, None if y is None else (y - self.mean[:ny]) / self.scale[:ny]
+        covariance = noise * self._scaled_noise(self.noise_covariance)
+        return self._units.y_scale * np.sqrt(self.system.variance(series, covariance))
 
     def _state(self, u: Array, y: Any, start: Start) -> Array:
         """The scaled signals before the first sample, (signals, depth or 1)."""
         system = self.system
         if isinstance(start, Past):
-            return _state_after(system, *self._scaled(*start))
+            return _state_after(system, self._scaled_u(start.u), self._scaled_y(start.y))
         if start == "estimate":
-            return _fitted_state(system, u, y)
+            return _fitted_past(system, u, y)
         steady = system.steady(u[0]) if start == "steady" else None
         if steady is None:
-            return ((np.r_[self.y0, self.u0] - self.mean) / self.scale)[:, None]
+            return np.r_[self._scaled_y(self.y0), self._scaled_u(self.u0)][:, None]
         return np.r_[steady, u[0]][:, None]
-
-
-def kernel_model(
-    record: Record,
-    lags: list[Lags],
-    expansions: Sequence[Expansion],
-    noise: Array,
-    report: FitReport,
-    kind: type[KernelModel] = KernelModel,
-    **fields: Any,
-) -> Any:
-    """A model in the user's units, from expansions and a noise covariance in the record's."""
-    system = KernelSystem.of(lags, expansions, np.vstack([record.y.T, record.u.T]))
-    units = record.scaling
-    steady = system.steady(np.zeros(len(units.u_mean))) if record.offset else None
-    return kind(
-        record.signals,
-        units.u_mean.copy(),
-        units.y_mean + (0 if steady is None else units.y_scale * steady),
-        noise * np.outer(units.y_scale, units.y_scale),
-        report,
-        system,
-        np.r_[units.y_mean, units.u_mean],
-        np.r_[units.y_scale, units.u_scale],
-        **fields,
-    )
 
 
 def _held(u: Array, y: Array) -> Array:
@@ -176,34 +152,43 @@ def _state_after(system: KernelSystem, u: Array, y: Array) -> Array:
     return series[:, series.shape[1] - system.depth :]
 
 
-def _fitted_state(system: KernelSystem, u: Array, y: Array) -> Array:
-    """The past whose free run fits the first outputs best, by damped Gauss–Newton steps.
+def _fitted_past(system: KernelSystem, u: Array, y: Array) -> Array:
+    """The past whose free run fits the first outputs best.
 
     A slight pull toward the first samples settles what those outputs leave open.
     """
     horizon = max(50, 4 * system.depth) if len(system.fed_back) else system.depth
-    held = np.repeat(_held(u, y), system.depth, axis=1)
-    u, y = u[:horizon], y[:horizon]
-    signals, lags = system.columns[system.columns[:, 1] > 0].T
-    unknown = signals, system.depth - lags
-    if not len(lags):
-        return held
+    run = _FromPast(system, np.repeat(_held(u, y), system.depth, axis=1))
+    guess = run.held[run.unknown]
+    return run.past(fitted_state(run, Runs.single(u[:horizon], y[:horizon]), guess, 1e-3))
 
-    def misses(change: Array) -> Array:
-        past = held.copy()
-        past[unknown] += change
-        return np.r_[np.nan_to_num(system.run(system.series(past, u)) - y).ravel(), 0.03 * change]
 
-    change = np.zeros(len(lags))
-    miss = misses(change)
-    for _ in range(5):
-        jacobian = np.column_stack([misses(change + h) - miss for h in 1e-4 * np.eye(len(lags))])
-        step = -1e-4 * np.linalg.lstsq(jacobian, miss)[0]
-        trials = [change + share * step for share in (0, 0.1, 0.4, 1)]
-        change = min(trials, key=lambda trial: float(np.sum(misses(trial) ** 2)))
-        miss = misses(change)
-    held[unknown] += change
-    return held
+@dataclass(frozen=True)
+class _FromPast:
+    """A system as a recursion with no parameters, whose state is the past that it depends on."""
+
+    system: KernelSystem
+    held: Array
+    vector = np.empty(0)
+
+    @cached_property
+    def unknown(self) -> tuple[Ints, Ints]:
+        signals, lags = self.system.columns[self.system.columns[:, 1] > 0].T
+        return signals, self.system.depth - lags
+
+    def past(self, state: Array) -> Array:
+        past = self.held.copy()
+        past[self.unknown] = state
+        return past
+
+    def run(self, u: Array, state: Array, vector: Array) -> Array:
+        return self.system.run(self.system.series(self.past(state), u))
+
+    def sensitivities(
+        self, u: Array, state: Array, entries: Ints, vector: Array
+    ) -> Iterator[tuple[slice, Array]]:
+        moved = [self.run(u, state + step, vector) for step in _STEP * np.eye(len(state))]
+        yield slice(None), (np.stack(moved, axis=2) - self.run(u, state, vector)[..., None]) / _STEP
 
 
 def _abridged(names: Any) -> str:

@@ -3,24 +3,27 @@
 A *series* is (signals, depth + samples): the outputs, then the inputs, each after its past.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array, Ints
 from regsysid.regression.expansion import Expansion
-from regsysid.regression.gram import blocks
-from regsysid.regression.lagged import Lags
+from regsysid.regression.lagged import Lags, spans
+
+if TYPE_CHECKING:
+    from regsysid.models.kernel_recursion import Table
 
 _SETTLING = 200
 _LONG = 5000
 """From so many rows on, the compiled loop repays its table even without a recursion."""
 _FARTHEST = 1e4
 """Uncertainty is taken at regressors within so many standard deviations, and stays finite."""
-_WIDEST = 1e100
 
 
 @storable
@@ -76,54 +79,49 @@ class KernelSystem:
         series[self.outputs :, self.depth :] = u.T
         return series
 
-    def regressors(self, series: Array, rows: slice) -> Array:
-        """(rows, regressors), as they are; rows count from the end of the past."""
-        samples = self.depth + np.arange(rows.start, rows.stop)
-        return series[self.columns[:, 0], samples[:, None] - self.columns[:, 1]]
+    def regressors(self, series: Array, samples: Ints, columns: Ints | None = None) -> Array:
+        """(samples, regressors), as they are; with other ``columns``, if given."""
+        signals, lags = (self.columns if columns is None else columns).T
+        return series[signals, samples[:, None] - lags]
 
     def evaluate(self, x: Array) -> Array:
         """The function at the regressors, (rows, outputs)."""
-        if len(x) >= _LONG and self._table is not None:
-            # Each regressor is a signal of its own, at lag 0.
-            series = np.zeros((self.outputs + x.shape[1], len(x)))
-            series[self.outputs :] = x.T
-            columns = np.outer(np.arange(self.outputs, len(series)), [1, 0])
-            return self._compiled(series, columns, 0)
         held = np.clip(x, *self.reach)
         return np.column_stack([expansion(held) for expansion in self.expansions])
 
-    def slopes(self, x: Array) -> Array:
-        """Its derivatives, (rows, outputs, regressors)."""
-        held = np.clip(x, *self.reach)
-        slopes = np.stack([expansion.slopes(held) for expansion in self.expansions], axis=1)
-        return slopes * (held == x)[:, None]
+    def tangent(self, x: Array) -> tuple[tuple[Array, ...], Array]:
+        """Each output's features, and the derivatives (rows, outputs, regressors)."""
+        features, slopes = zip(*(e.tangent(x) for e in self.expansions), strict=True)
+        return features, np.stack(slopes, axis=1) * (np.clip(x, *self.reach) == x)[:, None]
 
-    def run(self, series: Array) -> Array:
+    def run(self, series: Array, columns: Ints | None = None) -> Array:
         """Predict one step ahead, (samples, outputs), filling in each NaN output of the series."""
-        measured = series[: self.outputs, self.depth :]
-        missing = np.isnan(measured)
-        recursive = len(self.fed_back) > 0 and missing.any()
-        count = measured.shape[1]
+        columns, measured = self.columns if columns is None else columns, series[: self.outputs]
+        recursive, count = len(self.fed_back) > 0, series.shape[1] - self.depth
         if (recursive or count >= _LONG) and self._table is not None:
-            return self._compiled(series, self.columns.copy(), self.depth)
+            return self._table.run(series, columns, self.reach, self.depth)
         predictions = np.empty((count, self.outputs))
-        for rows in [slice(t, t + 1) for t in range(count)] if recursive else self._blocks(count):
-            predictions[rows] = self.evaluate(self.regressors(series, rows))
-            np.copyto(measured[:, rows], predictions[rows].T, where=missing[:, rows])
+        each = np.arange(self.depth, series.shape[1])[:, None]
+        for samples in each if recursive and np.isnan(measured).any() else self.chunks(series):
+            own = self.evaluate(self.regressors(series, samples, columns))
+            predictions[samples - self.depth], given = own, measured[:, samples]
+            measured[:, samples] = np.where(np.isnan(given), own.T, given)
         return predictions
 
     def ahead(self, series: Array, steps: int) -> Array:
         """Predict from the outputs that are at least ``steps`` samples old."""
-        latest = [self.run(series)]
-        for _ in range(steps - 1 if len(self.fed_back) else 0):
-            x = self.regressors(series, slice(0, len(latest[0])))
-            for column, (output, lag) in zip(
-                self.fed_back, self.columns[self.fed_back], strict=True
-            ):
-                if lag <= len(latest):
-                    x[lag:, column] = latest[lag - 1][:-lag, output]
-            latest = [self.evaluate(x), *latest[: self.depth]]
-        return latest[0]
+        predicted, (signals, lags) = self.run(series), self.columns.T
+        if steps == 1 or not len(self.fed_back):
+            return predicted
+        # An output at lag k is the prediction of k steps fewer. Those take turns in extra signals.
+        kept = min(lags[self.fed_back].max(), steps - 1)
+        series = np.vstack([series, *[series[: self.outputs]] * kept])
+        for done in range(1, steps):
+            places = self.ranges.shape[1] + (done - np.r_[1, lags]) % kept * self.outputs
+            series[places[0] : places[0] + self.outputs, self.depth :] = predicted.T
+            moved = signals + places[1:] * ((signals < self.outputs) & (lags <= done))
+            predicted = self.run(series, np.column_stack([moved, lags]))
+        return predicted
 
     def equilibrium(self, u: Array, guess: Array) -> Array | None:
         """Outputs that stay constant under constant inputs, by Newton's method, if it finds any."""
@@ -133,7 +131,7 @@ class KernelSystem:
             miss = self.evaluate(x)[0] - y
             if np.abs(miss).max() < 1e-8:
                 return y + miss
-            jacobian = np.eye(self.outputs) - self.slopes(x)[0] @ owners
+            jacobian = np.eye(self.outputs) - self.tangent(x)[1][0] @ owners
             y = y + np.clip(np.linalg.lstsq(jacobian, miss)[0], -1, 1) if owners.any() else y + miss
         return None
 
@@ -147,64 +145,70 @@ class KernelSystem:
         x = np.r_[y, u][self.columns[:, 0]]
         return y if (np.clip(x, *self.reach) == x)[self.fed_back].all() else None
 
+    def chunks(self, series: Array) -> Iterator[Ints]:
+        """The samples of a series after its past, few enough at a time to hold their features."""
+        size = sum(len(expansion.basis) for expansion in self.expansions)
+        for rows in blocks(series.shape[1] - self.depth, size // 2, least=128):
+            yield self.depth + np.arange(rows.start, rows.stop)
+
+    def carried(self, earlier: Array | None, direct: Sequence[Array], gains: Array) -> Array:
+        """How a free run moves with some parameters, (depth + samples, outputs, parameters).
+
+        Args:
+            earlier: The result for the samples before these, if there are any.
+            direct: For each output, how its function moves with its own, (samples, parameters).
+            gains: How it moves with the fed-back regressors, (samples, outputs, regressors).
+        """
+        from regsysid.dynamics.lag_recursion import feed_back
+
+        places = spans([own.shape[1] for own in direct])
+        slopes = np.zeros((self.depth + len(gains), self.outputs, places[-1].stop))
+        if earlier is not None:
+            slopes[: self.depth] = earlier[-self.depth :]
+        for output, place in enumerate(places):
+            slopes[self.depth :, output, place] = direct[output]
+        feed_back(slopes, np.ascontiguousarray(gains), self.columns[self.fed_back])
+        return slopes
+
     def variance(self, series: Array, noise: Array) -> Array:
         """The variance of a free run that has filled the series, (samples, outputs).
 
         Errors are carried through the fed-back outputs to first order: those of the weights as
         they are tied over time, and the remainder as if it were white, like the ``noise``.
         """
-        carried, parts = _Carried(self), []
-        for rows in self._blocks(series.shape[1] - self.depth):
-            x = np.clip(self.regressors(series, rows), -_FARTHEST, _FARTHEST)
-            if not len(self.fed_back):
-                own = np.column_stack([expansion.variance(x) for expansion in self.expansions])
-                parts.append(own + noise.diagonal())
-                continue
-            tied, white = zip(*(expansion.spread(x) for expansion in self.expansions), strict=True)
+        variance, moved = np.empty((series.shape[1] - self.depth, self.outputs)), None
+        covariance = np.zeros((len(self.fed_back),) * 2)
+        for samples in self.chunks(series):
+            x = np.clip(self.regressors(series, samples), -_FARTHEST, _FARTHEST)
+            features, slopes = self.tangent(x) if len(covariance) else ((None,) * self.outputs, x)
+            spreads = (e.spread(x, own) for e, own in zip(self.expansions, features, strict=True))
+            tied, white = zip(*spreads, strict=True)
             fresh = noise + np.column_stack(white)[:, None] * np.eye(self.outputs)
-            steps = zip(self.slopes(x)[..., self.fed_back], np.hstack(tied), fresh, strict=True)
-            parts.append(np.array([carried.step(*step) for step in steps]))
-        return np.concatenate(parts)
+            if len(covariance):
+                gains = slopes[..., self.fed_back]
+                moved = self.carried(moved, tied, gains)
+                tied = tuple(moved[self.depth :].swapaxes(0, 1))
+                covariances = self._covariances(covariance, gains, fresh)
+                fresh += gains @ covariances[:-1] @ gains.swapaxes(1, 2)
+                covariance = covariances[-1]
+            squares = np.column_stack([np.einsum("ij,ij->i", own, own) for own in tied])
+            variance[samples - self.depth] = squares + np.maximum(np.einsum("tii->ti", fresh), 0)
+        return variance
 
-    def _compiled(self, series: Array, columns: Ints, first: int) -> Array:
-        from regsysid.models.kernel_recursion import run
+    def _covariances(self, first: Array, gains: Array, fresh: Array) -> Array:
+        """Of the fed-back regressors under white errors, before each sample and after the last."""
+        from regsysid.dynamics.lag_recursion import propagate
 
-        return run(self._table, series, columns, self.reach, first)
-
-    def _blocks(self, count: int) -> list[slice]:
-        return blocks(count, len(self.columns) + max(len(e.basis) for e in self.expansions) // 4)
+        outputs, lags = self.columns[self.fed_back].T
+        enter = 1.0 * ((outputs[:, None] == np.arange(self.outputs)) & (lags[:, None] == 1))
+        shift = (outputs[:, None] == outputs) & (lags[:, None] == lags + 1)
+        covariances = np.concatenate([first[None], enter @ fresh @ enter.T])
+        propagate(np.ascontiguousarray(shift + enter @ gains), covariances)
+        return covariances
 
     @cached_property
-    def _table(self) -> Any:
+    def _table(self) -> "Table | None":
         from regsysid.models.kernel_recursion import Table
 
-        kernels = [
-            terms for e in self.expansions if (terms := e.basis.kernel.terms(len(self.columns)))
-        ]
-        return (
-            Table.of(self.expansions, kernels, self.reach) if len(kernels) == self.outputs else None
-        )
-
-
-class _Carried:
-    """The errors of the fed-back regressors: their sensitivity to the weights, and the rest."""
-
-    def __init__(self, system: KernelSystem) -> None:
-        sizes = [expansion.factor.shape[1] for expansion in system.expansions]
-        self.owners = np.arange(len(sizes))[:, None] == np.repeat(np.arange(len(sizes)), sizes)
-        outputs, lags = system.columns[system.fed_back].T
-        self.enter = 1.0 * ((outputs[:, None] == np.arange(len(sizes))) & (lags[:, None] == 1))
-        self.shift = 1.0 * ((outputs[:, None] == outputs) & (lags[:, None] == lags + 1))
-        self.sensitivity = np.zeros((len(lags), sum(sizes)))
-        self.covariance = np.zeros((len(lags), len(lags)))
-
-    def step(self, slopes: Array, tied: Array, fresh: Array) -> Array:
-        """Move on by one sample, and give the variance of its outputs."""
-        moved = slopes @ self.sensitivity + self.owners * tied
-        variance = (moved**2).sum(axis=1) + (slopes @ self.covariance @ slopes.T + fresh).diagonal()
-        if variance.max() < _WIDEST:
-            transition = self.shift + self.enter @ slopes
-            self.sensitivity = self.shift @ self.sensitivity + self.enter @ moved
-            self.covariance = transition @ self.covariance @ transition.T
-            self.covariance += self.enter @ fresh @ self.enter.T
-        return np.maximum(variance, 0)
+        kernels = [e.basis.kernel.terms(len(self.columns)) for e in self.expansions]
+        return Table.of(self.expansions, kernels, self.reach) if all(kernels) else None

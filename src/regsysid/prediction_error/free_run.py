@@ -81,7 +81,7 @@ class FreeRun:
 def fitted_state(system: Recursion, run: Runs, guess: Array, pull: float) -> Array:
     """The first state whose free run fits one stretch best, under a pull toward a guess."""
     structure = FreeRun(system, NO_ENTRIES, run, probed=False)
-    if not run.count or not math.isfinite(structure.loss(guess)):
+    if not (run.count and len(guess)) or not math.isfinite(structure.loss(guess)):
         return guess
     prior = Quadratic(pull * np.eye(len(guess)), guess)
     with np.errstate(over="ignore", invalid="ignore"):

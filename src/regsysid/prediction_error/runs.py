@@ -46,6 +46,11 @@ class Runs:
         ]
         return cls(u, record.y, record.weight, ()).cut(parts)
 
+    @classmethod
+    def single(cls, u: Array, y: Array) -> "Runs":
+        """One stretch, whose outputs are NaN where they don't count."""
+        return cls(u, np.nan_to_num(y), 1.0 * ~np.isnan(y), (slice(0, len(u)),))
+
     @cached_property
     def count(self) -> int:
         """How many errors count."""

@@ -42,9 +42,13 @@ def early_rows(
         draws = [np.hstack([past, head]) for past in _pasts(head[:, 0], memory, skip, rng)]
         points = np.stack([regressors(draw, lags, skip + measured) for draw in draws], axis=1)
         for x, y in zip(points, head[output, measured], strict=True):
-            extra = _SHARED * _mean_square_change(fitted, x)
-            spread = np.sqrt(noise + extra + fitted.variance(x[:1])[0])
-            if abs(y - fitted(x[:1])[0]) < _WILD * spread:
+            # f at the likeliest past, and how far it moves from there at each of the others.
+            mixes = np.eye(len(x))
+            mixes[1:, 0] = -1
+            means = mixes @ fitted(x)
+            variances = np.maximum(fitted.covariance(x, mixes).diagonal(), 0)
+            extra = _SHARED * np.mean(means[1:] ** 2 + variances[1:])
+            if abs(y - means[0]) < _WILD * np.sqrt(noise + extra + variances[0]):
                 rows.append([*x[0], y, extra])
     table = np.reshape(rows, (-1, sum(block.size for block in lags) + 2))
     return EarlyRows(table[:, :-2], table[:, -2], table[:, -1])
@@ -58,13 +62,3 @@ def _pasts(first: Array, memory: Array, length: int, rng: np.random.Generator) -
     for shock in shocks:
         backward.append(memory * backward[-1] + np.vstack([0 * first, shock, -shock]))
     return np.stack(backward[:0:-1], axis=-1)
-
-
-def _mean_square_change(fitted: Expansion, x: Array) -> float:
-    """The posterior mean of (f(xᵢ) − f(x₀))², averaged over the other points."""
-    features, prior = fitted.basis.features(x), fitted.basis.kernel(x, x)
-    changes = features[1:] - features[0]
-    apart = prior.diagonal()[1:] + prior[0, 0] - 2 * prior[0, 1:]
-    remainder = fitted.scale * np.maximum(apart - np.sum(changes**2, axis=1), 0)
-    tied = np.sum((changes @ fitted.factor) ** 2, axis=1)
-    return float(np.mean((changes @ fitted.weights) ** 2 + tied + remainder))

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 from regsysid._errors import EstimationError
 from regsysid._storable import storable
 from regsysid._types import Array
-from regsysid.regression.gram import blocks, gram
+from regsysid.regression.gram import gram, kernel_blocks
 from regsysid.regression.kernels import Kernel
 
 _ROUNDING = 1e-13
@@ -41,7 +41,7 @@ class Basis:
         This pivoted Cholesky factorization stops at ``rank``, or when no point has more than
         ``tolerance`` of prior variance left. By default it is exact but for rounding.
         """
-        matrix = gram(kernel, points)
+        matrix = gram(kernel, points, points)
         largest = matrix.diagonal().max()
         if not 0 < largest < np.inf:
             raise EstimationError(f"The kernel's largest k(x, x) is {largest}. Check its formula.")
@@ -53,13 +53,12 @@ class Basis:
     def __len__(self) -> int:
         return len(self.centres)
 
-    def blocks(self, x: Array) -> list[Array]:
-        """The regressors in runs of rows whose features take little memory."""
-        return [x[rows] for rows in blocks(len(x), len(self))]
-
     def features(self, x: Array) -> Array:
         """φ(x), (rows, rank)."""
-        values = np.concatenate([self.kernel(block, self.centres) for block in self.blocks(x)])
+        return self.whitened(gram(self.kernel, x, self.centres))
+
+    def whitened(self, values: Array) -> Array:
+        """φ(x) from k(x, Z), which may be overwritten."""
         return dtrmm(1.0, self.whitening.T, values.T, lower=True, overwrite_b=True).T
 
 
@@ -88,24 +87,25 @@ class Expansion:
     def __call__(self, x: Array) -> Array:
         """The posterior mean, (rows,)."""
         kernel, centres = self.basis.kernel, self.basis.centres
-        parts = [kernel(block, centres) @ self.coefficients for block in self.basis.blocks(x)]
-        return np.concatenate(parts)
+        parts = (kernel(x[rows], centres) for rows in kernel_blocks(len(x), centres))
+        return np.concatenate([part @ self.coefficients for part in parts])
 
-    def slopes(self, x: Array) -> Array:
-        """∂f/∂x, (rows, regressors)."""
-        kernel, centres, parts = self.basis.kernel, self.basis.centres, []
-        for block in self.basis.blocks(x):
-            matrix, pull = kernel.differentiate(block, centres)
-            parts.append(pull(np.broadcast_to(self.coefficients, matrix.shape))[1])
-        return np.concatenate(parts)
+    def tangent(self, x: Array) -> tuple[Array, Array]:
+        """∂f/∂w, which is φ(x), and ∂f/∂x, (rows, regressors)."""
+        values, slopes = np.empty((len(x), len(self.basis))), np.empty(x.shape)
+        for rows in kernel_blocks(len(x), self.basis.centres):
+            values[rows], pull = self.basis.kernel.differentiate(x[rows], self.basis.centres)
+            slopes[rows] = pull(np.tile(self.coefficients, (len(x[rows]), 1)))[1]
+        return self.basis.whitened(values), slopes
 
-    def spread(self, x: Array) -> tuple[Array, Array]:
+    def spread(self, x: Array, features: Array | None = None) -> tuple[Array, Array]:
         """φ(x)·F, which ties the errors at different x, and the variance of the remainder."""
-        features = self.basis.features(x)
+        features = self.basis.features(x) if features is None else features
         left = self.basis.kernel.diagonal(x) - np.einsum("ij,ij->i", features, features)
         return features @ self.factor, self.scale * np.maximum(left, 0)
 
-    def variance(self, x: Array) -> Array:
-        """The posterior variance, (rows,)."""
-        spreads = map(self.spread, self.basis.blocks(x))
-        return np.concatenate([np.einsum("ij,ij->i", tied, tied) + rest for tied, rest in spreads])
+    def covariance(self, x: Array, mixes: Array) -> Array:
+        """The posterior covariance of mixes·f(x), for mixes (·, rows)."""
+        features = mixes @ self.basis.features(x)
+        prior, tied = mixes @ self.basis.kernel(x, x) @ mixes.T, features @ self.factor
+        return tied @ tied.T + self.scale * (prior - features @ features.T)

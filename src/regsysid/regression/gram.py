@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
+from regsysid._blocks import blocks
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import Space, hyper, values
 from regsysid.regression.kernels import Kernel
-from regsysid.regression.kernels.base import Pull
+from regsysid.regression.kernels.factors import Differentiated
 from regsysid.regression.tuning import minimize
 
 Adjoint = Callable[[], Array]
@@ -20,21 +21,18 @@ _KEPT = 10**7
 """Rows² × regressors up to which what a gradient needs is kept, and not made again in blocks."""
 _MANY, _QUIET = 100, 5e-4
 """On so many rows, this noise is tried too: from a high one, a weak nonlinear term is dropped."""
-_BLOCK = 2**16
-"""Entries of a kernel matrix that are made at a time."""
 
 
-def blocks(rows: int, columns: int) -> list[slice]:
-    """Runs of rows that keep a kernel matrix with that many columns small."""
-    step = max(_BLOCK // max(columns, 1), 16)
-    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+def kernel_blocks(count: int, z: Array) -> list[slice]:
+    """Runs of rows whose kernel matrices with z, one for each regressor, stay in the cache."""
+    return blocks(count, len(z) * (z.shape[1] + 4) // 4, least=16)
 
 
-def gram(kernel: Kernel, x: Array) -> Array:
-    """k(x, x), with no temporary as large as the result."""
-    matrix = np.empty((len(x), len(x)))
-    for rows in blocks(len(x), len(x)):
-        matrix[rows] = kernel(x[rows], x)
+def gram(kernel: Kernel, x: Array, z: Array) -> Array:
+    """k(x, z), with no temporary as large as the result."""
+    matrix = np.empty((len(x), len(z)))
+    for rows in kernel_blocks(len(x), z):
+        matrix[rows] = kernel(x[rows], z)
     return matrix
 
 
@@ -111,16 +109,16 @@ class Objective:
         return gradient[self._free] + 2 * self.space.stiffness * self._away, None
 
 
-def _differentiated_gram(kernel: Kernel, x: Array) -> tuple[Array, Pull]:
+def _differentiated_gram(kernel: Kernel, x: Array) -> Differentiated:
     if len(x) * x.size <= _KEPT:
         return kernel.differentiate(x, x)
 
-    def pull(adjoint: Array) -> tuple[Array, Array]:
-        parts = [kernel.differentiate(x[r], x)[1](adjoint[r]) for r in blocks(len(x), len(x))]
+    def pull(adjoint: Array) -> tuple[list[float], Array]:
+        parts = [kernel.differentiate(x[r], x)[1](adjoint[r]) for r in kernel_blocks(len(x), x)]
         own, slopes = zip(*parts, strict=True)
-        return np.sum(own, axis=0), np.concatenate(slopes)
+        return np.sum(own, axis=0).tolist(), np.concatenate(slopes)
 
-    return gram(kernel, x), pull
+    return gram(kernel, x, x), pull
 
 
 def tune_kernel(

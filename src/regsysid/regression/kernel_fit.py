@@ -21,7 +21,7 @@ from regsysid.regression.engine import FOLDS, Block, Tuned, tune
 from regsysid.regression.expansion import Basis, Expansion
 from regsysid.regression.gram import Noisy, TunedKernel, tune_kernel
 from regsysid.regression.kernels import Kernel
-from regsysid.regression.lagged import Lags, full_rows, regressors
+from regsysid.regression.lagged import Lags, depth, full_rows, regressors
 from regsysid.regression.moments import Moments
 from regsysid.regression.priors import Ridge
 
@@ -50,8 +50,13 @@ class Rows:
     outputs: int
 
     @classmethod
-    def of(cls, record: Record, lags: list[Lags], target: int, samples: Ints) -> "Rows":
-        return cls(np.vstack([record.y.T, record.u.T]), lags, target, samples, record.y.shape[1])
+    def of(cls, record: Record, lags: list[Lags], skip: int | None = None) -> list["Rows"]:
+        """The usable rows of each output, from ``skip`` samples or the longest lag on."""
+        series, outputs = np.array([*record.y.T, *record.u.T]), record.y.shape[1]
+        skip = depth(lags) if skip is None else skip
+        return [
+            cls(series, lags, k, _usable(record, lags, k, skip), outputs) for k in range(outputs)
+        ]
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -72,7 +77,7 @@ class Rows:
         return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1) if edges[k + 1] > edges[k]]
 
 
-def usable_rows(record: Record, lags: list[Lags], output: int, skip: int) -> Ints:
+def _usable(record: Record, lags: list[Lags], output: int, skip: int) -> Ints:
     """The samples, from ``skip`` into each experiment, whose target and regressors were measured.
 
     Regressors that were filled in are accepted if most rows would otherwise be lost.
@@ -161,8 +166,3 @@ def _folds(basis: Basis, rows: Rows) -> list[Moments]:
         sums, fold = Moments.of(basis.features(x), y), index * FOLDS // len(chunks)
         folds[fold] = folds[fold] + sums if fold in folds else sums
     return list(folds.values())
-
-
-def errors(expansion: Expansion, rows: Rows) -> Array:
-    """The target less the function, at each row."""
-    return np.concatenate([y - expansion(x) for x, y in map(rows.take, rows.chunks())])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from regsysid.models.kernel_system import KernelSystem
 from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
 from regsysid.prediction_error.free_run import FreeRun
 from regsysid.prediction_error.runs import Runs, correlation_time
+from regsysid.regression.lagged import spans
 
-_CHUNK = 512
 _WORK = 1.5e9
 """Samples × weights², at most, in one step."""
 
@@ -39,8 +38,7 @@ class _Lagged:
     @property
     def spans(self) -> list[slice]:
         """Where each output's weights are in the vector."""
-        edges = np.cumsum([0, *(len(expansion.weights) for expansion in self.system.expansions)])
-        return [slice(a, b) for a, b in pairwise(edges)]
+        return spans([len(expansion.weights) for expansion in self.system.expansions])
 
     def with_vector(self, vector: Array) -> KernelSystem:
         pairs = zip(self.system.expansions, self.spans, strict=True)
@@ -53,21 +51,15 @@ class _Lagged:
     def sensitivities(
         self, u: Array, state: Array, entries: Ints, vector: Array
     ) -> Iterator[tuple[slice, Array]]:
-        from regsysid.dynamics.lag_recursion import feed_back
-
-        system = self.with_vector(vector)
-        series, depth, free = self._filled(system, u), system.depth, self._free(len(u))
-        slopes = np.zeros((depth, system.outputs, len(vector)))
-        for first in range(depth, len(u), _CHUNK):
-            rows = slice(first, min(first + _CHUNK, len(u)))
-            x = system.regressors(series, slice(rows.start - depth, rows.stop - depth))
-            slopes = np.concatenate([slopes[-depth:], np.zeros((len(x), *slopes.shape[1:]))])
-            for i, (expansion, own) in enumerate(zip(system.expansions, self.spans, strict=True)):
-                features = expansion.basis.features(np.clip(x, *system.reach))
-                slopes[depth:, i, own] = features * free[rows, None]
-            gains = system.slopes(x)[..., system.fed_back] * free[rows, None, None]
-            feed_back(slopes, np.ascontiguousarray(gains), system.columns[system.fed_back])
-            yield rows, slopes[depth:].copy()
+        system, slopes = self.with_vector(vector), None
+        series, free = self._filled(system, u), self._free(len(u))
+        for samples in system.chunks(series):
+            x, running = system.regressors(series, samples), free[samples, None]
+            held = np.clip(x, *system.reach)
+            features, gains = system.tangent(held)
+            gains = (gains * (running & (held == x))[:, None])[..., system.fed_back]
+            slopes = system.carried(slopes, [own * running for own in features], gains)
+            yield slice(samples[0], samples[-1] + 1), slopes[system.depth :].copy()
 
     def _free(self, count: int) -> Mask:
         return np.arange(count) % (self.horizon + self.system.depth) >= self.system.depth
@@ -135,7 +127,7 @@ def _refined(lagged: _Lagged, runs: Runs, iterations: int) -> Solution | None:
 
 def _rebuilt(model: KernelModel, system: KernelSystem, end: Solution, runs: Runs) -> KernelModel:
     """The model with new weights, their covariance, and the noise that they leave."""
-    lagged, outputs = _Lagged(system, len(runs.y)), system.outputs
+    lagged = _Lagged(system, len(runs.y))
     structure = _structure(lagged, runs)
     structure.loss(end.theta)
     factor = math.sqrt(correlation_time(structure.errors)) * end.covariance_factor()
@@ -149,13 +141,10 @@ def _rebuilt(model: KernelModel, system: KernelSystem, end: Solution, runs: Runs
             for part in runs.parts
         ]
     )
-    errors *= model.scale[:outputs] / np.sqrt(np.count_nonzero(errors, axis=0) + 1e-9)
+    errors *= model._units.y_scale / np.sqrt(np.count_nonzero(errors, axis=0) + 1e-9)
     method = f"Free-run {model.report.method}"
-    steady = system.steady((model.u0 - model.mean[outputs:]) / model.scale[outputs:])
     return replace(
-        model,
-        system=system,
-        y0=model.y0 if steady is None else model.mean[:outputs] + model.scale[:outputs] * steady,
+        model.with_system(system),
         noise_covariance=errors.T @ errors,
         report=replace(model.report, method=method, iterations=end.iterations, scores={}),
     )

@@ -10,7 +10,7 @@ from regsysid._errors import EstimationError
 from regsysid._limits import MAX_KERNEL_REGRESSORS, MAX_LAGS, check_limit
 from regsysid.data.record import Record
 from regsysid.regression.gram import TunedKernel
-from regsysid.regression.kernel_fit import Rows, tune_variants, usable_rows
+from regsysid.regression.kernel_fit import Rows, tune_variants
 from regsysid.regression.kernels import Kernel
 from regsysid.regression.lagged import Lags, arx_lags, depth
 from regsysid.search.delay import find_delays
@@ -66,9 +66,8 @@ def choose_lags(
     start["nb"] = min(8, skip + 1 - delay)
     if nb is None:
         choices["nb"] = tuple(sorted({min(size, max(skip, 1)) for size in choices["nb"]}))
-    outputs = range(len(signals.outputs))
     # Rows that need a missing output are kept: leaving them out would favour short memories.
-    common = [Rows.of(record, [], k, usable_rows(record, [], k, skip)) for k in outputs]
+    common = Rows.of(record, [], skip)
 
     def assess(orders: dict[str, int]) -> tuple[Candidate, dict[str, float]]:
         structure = _checked(_structure(record, orders))

@@ -10,7 +10,7 @@ from regsysid._limits import MAX_S3I_POINTS, MAX_S3I_TUNED, check_limit
 from regsysid._progress import track
 from regsysid._types import Array, Ints, Mask
 from regsysid.data.record import Record
-from regsysid.regression.kernel_fit import usable_rows
+from regsysid.regression.kernel_fit import Rows
 from regsysid.regression.lagged import Lags, arx_lags, depth, full_rows, regressors
 from regsysid.regression.manifold import Objective, Smoothing, tune_smoothing
 from regsysid.regression.manifold_graph import Cloud, Graph
@@ -64,16 +64,16 @@ class Problem:
         ny, nu = self.record.y.shape[1], self.record.u.shape[1]
         return arx_lags(ny, nu, structure.na, structure.order, self.nk)
 
-    def cloud(self, structure: Structure, rows: Ints) -> Cloud:
+    def cloud(self, structure: Structure, rows: Rows) -> Cloud:
         """The regressors at the rows, with the added ones."""
         record, lags, (series, bounds) = self.record, self.lags(structure), self.unlabeled
-        extra = full_rows(bounds, depth(lags)) if series.size else rows[:0]
+        extra = full_rows(bounds, depth(lags)) if series.size else rows.samples[:0]
         extra = extra[_stretches(len(extra), max(UNLABELED_ROWS, len(record)))]
-        measured = regressors([*record.y.T, *record.u.T], lags, rows)
-        draws = [regressors(draw, lags, rows) for draw in self.draws]
+        measured = regressors(rows.series, lags, rows.samples)
+        draws = [regressors(draw, lags, rows.samples) for draw in self.draws]
         return Cloud.of(
             measured,
-            rows,
+            rows.samples,
             np.reshape(draws, (len(draws), *measured.shape)),
             regressors(series, lags, extra) if len(extra) else measured[:0],
             extra,
@@ -83,9 +83,9 @@ class Problem:
         """Two regressors share a sample if they are less than the order apart."""
         return Graph.of(cloud, structure.graph, max(structure.order, structure.na) - 1)
 
-    def objective(self, structure: Structure, output: int, rows: Ints) -> Objective:
+    def objective(self, structure: Structure, rows: Rows) -> Objective:
         """The score on the rows, or on stretches of them if they are many."""
-        cloud, y = self.cloud(structure, rows), self.record.y[rows, output]
+        cloud, y = self.cloud(structure, rows), rows.series[rows.target, rows.samples]
         remedy = "Use fewer copies or samples, another graph, or rs.narx, which takes any length."
         check_limit("The number of points", len(cloud), MAX_S3I_POINTS, remedy)
         if len(rows) > TUNING_ROWS and structure.graph != "full":
@@ -104,11 +104,10 @@ def rank(problem: Problem, structures: Sequence[Structure]) -> list[tuple[Struct
     All are scored on the same samples.
     """
     skip = max(depth(problem.lags(structure)) for structure in structures)
-    outputs = range(problem.record.y.shape[1])
-    rows = [usable_rows(problem.record, [], output, skip) for output in outputs]
+    rows = Rows.of(problem.record, [], skip)
 
     def score(posed: Problem, structure: Structure) -> float:
-        objectives = (posed.objective(structure, output, rows[output]) for output in outputs)
+        objectives = (posed.objective(structure, own) for own in rows)
         return sum(tune_smoothing(each).score / len(each.y) for each in objectives)
 
     orders = list(dict.fromkeys(structure[:2] for structure in structures))

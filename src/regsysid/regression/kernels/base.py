@@ -1,13 +1,10 @@
 """What a kernel is, and its sums and products."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, replace
-from functools import reduce
 from itertools import product
-from operator import add, mul
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,12 +12,11 @@ from regsysid._errors import EstimationError
 from regsysid._storable import STORABLE, storable
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, declared
-from regsysid.regression.kernels.factors import Factor, Terms
+from regsysid.regression.kernels.factors import Differentiated, Terms, multiplied, summed
 
 Class = TypeVar("Class", bound=type)
 Sizes = tuple[int, ...]
 """How many lags each signal has among the regressors. Each signal's latest lag comes first."""
-Pull = Callable[[Array], tuple[Array, Array]]
 
 _STEP = 1e-5
 _DIAGONAL_BLOCK = 64
@@ -46,19 +42,17 @@ class Kernel(ABC):
         blocks = np.split(x, range(_DIAGONAL_BLOCK, len(x), _DIAGONAL_BLOCK))
         return np.concatenate([self(block, block).diagonal() for block in blocks])
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
-        """The matrix K, and a function from an adjoint A to two gradients of Σ A∘K.
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
+        """The matrix K and its pull, as in ``factors``.
 
-        The first is with respect to the coordinates of all the hyperparameters, in the order of
-        their fields; it holds for a symmetric A with z = x, and adds over blocks of A's rows.
-        The second is with respect to x alone, (n, regressors).
+        The first gradient is for the coordinates of all the hyperparameters, in their order.
         """
 
-        def pull(adjoint: Array) -> tuple[Array, Array]:
+        def pull(adjoint: Array) -> tuple[list[float], Array]:
             own = differences(self, lambda kernel: np.vdot(adjoint, kernel(x, z)))
             changes = (self(x + h, z) - self(x - h, z) for h in _STEP * np.eye(x.shape[1]))
             slopes = np.column_stack([np.sum(adjoint * change, axis=1) for change in changes])
-            return np.array([*own.values()]), slopes / (2 * _STEP)
+            return [*own.values()], slopes / (2 * _STEP)
 
         return self(x, z), pull
 
@@ -69,9 +63,9 @@ class Kernel(ABC):
         """
         return [self]
 
-    def terms(self, width: int) -> Terms | None:
-        """The form that a compiled free run takes, over ``width`` regressors, if there is one."""
-        return None
+    def terms(self, width: int) -> Terms:
+        """The form that a compiled run takes, over ``width`` regressors. Empty if there is none."""
+        return []
 
     @property
     def name(self) -> str:
@@ -108,77 +102,47 @@ def differences(owner: Any, function: Callable[[Any], Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Elementary(Kernel):
-    """A kernel that is one of the two formulas in ``factors``."""
+    """A kernel whose ``terms`` are its formula."""
 
     @abstractmethod
-    def factor(self, width: int) -> Any:
-        """The formula with its numbers, over ``width`` regressors."""
+    def terms(self, width: int) -> Terms: ...
 
     @abstractmethod
     def chain(self, *gradients: Any) -> list[float]:
-        """The gradient for the hyperparameters, from those for the formula's numbers."""
+        """The gradient for the hyperparameters, from the ``Gradient`` of each factor."""
 
     def __call__(self, x: Array, z: Array) -> Array:
         return self.differentiate(x, z)[0]
 
     def diagonal(self, x: Array) -> Array:
-        return self.factor(x.shape[1]).diagonal(x)
+        terms = self.terms(x.shape[1])
+        return np.sum([np.prod([f.diagonal(x) for f in term], axis=0) for term in terms], axis=0)
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
-        factor: Factor = self.factor(x.shape[1])
-        matrix, gradients = factor.differentiate(x, z)
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
+        terms = self.terms(x.shape[1])
+        matrix, inner = summed(multiplied(f.differentiate(x, z) for f in term) for term in terms)
 
-        def pull(adjoint: Array) -> tuple[Array, Array]:
-            *numbers, slopes = gradients(adjoint)
-            return np.array(self.chain(*numbers)), slopes
+        def pull(adjoint: Array) -> tuple[list[float], Array]:
+            gradients, slopes = inner(adjoint)
+            return self.chain(*gradients), slopes
 
         return matrix, pull
-
-    def terms(self, width: int) -> Terms:
-        return [(self.factor(width),)]
 
 
 @dataclass(frozen=True)
 class _Combination(Kernel):
     parts: tuple[Kernel, ...]
 
-    combine: ClassVar[Callable[[Any, Any], Any]]
-
     @classmethod
     def of(cls, *kernels: Kernel) -> Kernel:
         return cls(sum((k.parts if isinstance(k, cls) else (k,) for k in kernels), ()))
 
-    @abstractmethod
-    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
-        """The adjoint of each part's matrix."""
-
-    @abstractmethod
-    def _joined(self, terms: list[Terms]) -> Terms:
-        """The terms of the whole, from those of the parts."""
-
     def __call__(self, x: Array, z: Array) -> Array:
-        return reduce(type(self).combine, (part(x, z) for part in self.parts))
-
-    def diagonal(self, x: Array) -> Array:
-        return reduce(type(self).combine, (part.diagonal(x) for part in self.parts))
-
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
-        matrices, pulls = zip(*(part.differentiate(x, z) for part in self.parts), strict=True)
-
-        def pull(adjoint: Array) -> tuple[Array, Array]:
-            pairs = zip(pulls, self._adjoints(adjoint, matrices), strict=True)
-            own, slopes = zip(*(pull(adjoint) for pull, adjoint in pairs), strict=True)
-            return np.concatenate(own), reduce(add, slopes)
-
-        return reduce(type(self).combine, matrices), pull
+        return self.differentiate(x, z)[0]
 
     def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
         choices = product(*(part.variants(sizes, fed_back) for part in self.parts))
         return [type(self)(parts) for parts in choices]
-
-    def terms(self, width: int) -> Terms | None:
-        terms = [terms for part in self.parts if (terms := part.terms(width))]
-        return self._joined(terms) if len(terms) == len(self.parts) else None
 
 
 @storable
@@ -186,13 +150,15 @@ class _Combination(Kernel):
 class KernelSum(_Combination):
     """k₁ + k₂: a sum of independent functions. Write it as ``Linear() + Gaussian()``."""
 
-    combine = add
+    def diagonal(self, x: Array) -> Array:
+        return np.sum([part.diagonal(x) for part in self.parts], axis=0)
 
-    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
-        return [adjoint] * len(matrices)
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
+        return summed(part.differentiate(x, z) for part in self.parts)
 
-    def _joined(self, terms: list[Terms]) -> Terms:
-        return [term for part in terms for term in part]
+    def terms(self, width: int) -> Terms:
+        terms = [part.terms(width) for part in self.parts]
+        return [term for own in terms for term in own] if all(terms) else []
 
     @property
     def name(self) -> str:
@@ -204,14 +170,14 @@ class KernelSum(_Combination):
 class KernelProduct(_Combination):
     """k₁·k₂. ``Linear() * Gaussian()`` is a linear model whose coefficients vary smoothly."""
 
-    combine = mul
+    def diagonal(self, x: Array) -> Array:
+        return np.prod([part.diagonal(x) for part in self.parts], axis=0)
 
-    def _adjoints(self, adjoint: Array, matrices: tuple[Array, ...]) -> list[Array]:
-        others = (matrices[:k] + matrices[k + 1 :] for k in range(len(matrices)))
-        return [math.prod(rest, start=adjoint) for rest in others]
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
+        return multiplied(part.differentiate(x, z) for part in self.parts)
 
-    def _joined(self, terms: list[Terms]) -> Terms:
-        return [sum(choice, ()) for choice in product(*terms)]
+    def terms(self, width: int) -> Terms:
+        return [sum(choice, ()) for choice in product(*(k.terms(width) for k in self.parts))]
 
     @property
     def name(self) -> str:
@@ -227,8 +193,3 @@ def per_signal(given: Any, sizes: Sizes, what: str) -> tuple[Any, ...]:
             "one for each: the outputs that have lags, then the inputs."
         )
     return items * (len(sizes) // len(items))
-
-
-def ages(sizes: Sizes) -> Array:
-    """How far each regressor lies behind its signal's latest lag."""
-    return np.array([float(age) for size in sizes for age in range(size)])

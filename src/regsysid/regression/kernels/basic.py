@@ -1,5 +1,6 @@
 """The kernels that the others are built from."""
 
+import math
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -11,15 +12,8 @@ from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.regression import priors
 from regsysid.regression.hyperparameters import hyper, values
-from regsysid.regression.kernels.base import (
-    Elementary,
-    Kernel,
-    Sizes,
-    ages,
-    differences,
-    per_signal,
-)
-from regsysid.regression.kernels.factors import Bumps, Power, Separate
+from regsysid.regression.kernels.base import Elementary, Kernel, Sizes, differences, per_signal
+from regsysid.regression.kernels.factors import Bumps, Gradient, Powers, Separate, Terms
 from regsysid.regression.lagged import spans
 
 MAX_DEGREE = 10
@@ -51,11 +45,11 @@ class Constant(Elementary):
 
     gain: float = _gain()
 
-    def factor(self, width: int) -> Power:
-        return Power(self.gain, 1.0, np.zeros((width, width)), 1)
+    def terms(self, width: int) -> Terms:
+        return [(Powers(np.array([self.gain]), np.zeros((width, width))),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        return [gradients[0]]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        return [gradients[0].gains.sum()]
 
 
 @storable
@@ -66,12 +60,12 @@ class Gaussian(Elementary):
     gain: float = _gain()
     length: float = _length()
 
-    def factor(self, width: int) -> Bumps:
-        return Bumps(np.array([self.gain]), np.full((1, width), 0.5 / self.length**2))
+    def terms(self, width: int) -> Terms:
+        return [(Bumps(np.array([self.gain]), np.full((1, width), 0.5 / self.length**2)),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        gains, rate = gradients
-        return [gains.sum(), -2 * rate]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        gains, rates = gradients[0]
+        return [gains.sum(), -2 * rates.sum()]
 
 
 @storable
@@ -79,8 +73,8 @@ class Gaussian(Elementary):
 class Additive(Gaussian):
     """gain·Σⱼ exp(−(xⱼ − zⱼ)²/(2·length²)): a sum of smooth functions of one regressor each."""
 
-    def factor(self, width: int) -> Bumps:
-        return Separate(np.full(width, self.gain), np.eye(width) * (0.5 / self.length**2))
+    def terms(self, width: int) -> Terms:
+        return [(Separate(np.full(width, self.gain), np.eye(width) * (0.5 / self.length**2)),)]
 
 
 @storable
@@ -108,15 +102,15 @@ class Windows(Elementary):
         widths = [self.width] if self.width else range(1, min(max(sizes), _WIDEST) + 1)
         return [replace(self, width=width, sizes=sizes) for width in widths]
 
-    def factor(self, width: int) -> Bumps:
-        age, span = ages(self.sizes or (width,)), self.width or 1
+    def terms(self, width: int) -> Terms:
+        age, span = np.concatenate([*map(np.arange, self.sizes or (width,))]), self.width or 1
         starts = np.arange(max(age.max() + 2 - span, 1))
         inside = (age >= starts[:, None]) & (age < starts[:, None] + span)
-        return Bumps(self.gain * self.decay**starts, np.where(inside, 0.5 / self.length**2, 0.0))
+        return [(Bumps(self.gain * self.decay**starts, inside * (0.5 / self.length**2)),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        gains, rate = gradients
-        return [gains.sum(), -2 * rate, (1 - self.decay) * (gains @ np.arange(len(gains)))]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        gains, rates = gradients[0]
+        return [gains.sum(), -2 * rates.sum(), (1 - self.decay) * (gains @ np.arange(len(gains)))]
 
     @property
     def name(self) -> str:
@@ -135,11 +129,11 @@ class Monomials(Elementary):
         super().__post_init__()
         _check_count(self, "degree", MAX_DEGREE)
 
-    def factor(self, width: int) -> Power:
-        return Power(self.gain, 0.0, np.eye(width), self.degree)
+    def terms(self, width: int) -> Terms:
+        return [(Powers(np.append(np.zeros(self.degree), self.gain), np.eye(width)),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        return [gradients[0]]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        return [gradients[0].gains.sum()]
 
     @property
     def name(self) -> str:
@@ -154,12 +148,13 @@ class Polynomial(Monomials):
     degree: int = 3
     length: float = _length()
 
-    def factor(self, width: int) -> Power:
-        return Power(self.gain, 1.0, np.eye(width) / self.length**2, self.degree)
+    def terms(self, width: int) -> Terms:
+        binomials = np.array([math.comb(self.degree, k) for k in range(self.degree + 1)], float)
+        return [(Powers(self.gain * binomials, np.eye(width) / self.length**2),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        gain, _, metric = gradients
-        return [gain, -2 * np.trace(metric) / self.length**2]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        gains, metric = gradients[0]
+        return [gains.sum(), -2 * np.trace(metric) / self.length**2]
 
 
 for _prior in (priors.TC, priors.DC, priors.SS, priors.DI, priors.HF, priors.Ridge, priors.Sum):
@@ -184,14 +179,14 @@ class Linear(Elementary):
             raise EstimationError("A kernel's prior has no mean. Use one without, or rs.arx.")
         return [Linear(blocks, sizes=sizes)]
 
-    def factor(self, width: int) -> Power:
+    def terms(self, width: int) -> Terms:
         metric = np.zeros((width, width))
         for prior, size, place in self._blocks(width):
             metric[place, place] = prior.covariance(size)
-        return Power(1.0, 0.0, metric, 1)
+        return [(Powers(np.array([0.0, 1.0]), metric),)]
 
-    def chain(self, *gradients: Any) -> list[float]:
-        metric = gradients[2]
+    def chain(self, *gradients: Gradient) -> list[float]:
+        metric = gradients[0].shape
         return [
             np.vdot(metric[place, place], derivative)
             for prior, size, place in self._blocks(len(metric))

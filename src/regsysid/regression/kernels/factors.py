@@ -1,20 +1,37 @@
 """The two formulas that every built-in kernel is a sum of products of.
 
-``differentiate(x, z)`` gives the matrix K and a function that takes an adjoint A to the gradients
-of Σ A∘K: one with respect to each of the formula's numbers, then the one with respect to x.
+``differentiate(x, z)`` gives the matrix K and a *pull*: a function that takes an adjoint A to two
+gradients of Σ A∘K. The first is a list, for the formula's numbers. It holds for a symmetric A with
+z = x, and adds over blocks of A's rows. The second is with respect to x alone.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regsysid._types import Array
 
-Gradients = Callable[[Array], tuple[Any, ...]]
+Pull = Callable[[Array], tuple[list[Any], Array]]
+Differentiated = tuple[Array, Pull]
 
 LEAST_EXPONENT = -48.0
 """Below this a bump is lost in rounding, and would slow the arithmetic with subnormal numbers."""
+
+
+class Gradient(NamedTuple):
+    """With respect to a factor's numbers.
+
+    Attributes:
+        gains: For the logarithm of each.
+        shape: For the logarithm of each regressor's rates, or for the entries of the metric.
+    """
+
+    gains: Array
+    shape: Array
 
 
 class Bumps(NamedTuple):
@@ -29,8 +46,7 @@ class Bumps(NamedTuple):
     def diagonal(self, x: Array) -> Array:
         return np.full(len(x), self.gains.sum())
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Gradients]:
-        """The gradients are for each ln gain, and for a common factor's logarithm on the rates."""
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
         (count, width), rates = self.rates.shape, self.rates[:, None]
         # With the squares written out, all the exponents are one matrix product.
         left = np.empty((count, len(x), 2 * width + 1))
@@ -41,18 +57,18 @@ class Bumps(NamedTuple):
         np.exp(np.maximum(bumps, LEAST_EXPONENT, out=bumps), out=bumps)
         bumps = bumps.reshape(count, len(x), len(z))
 
-        def gradients(adjoint: Array) -> tuple[Any, ...]:
-            sums = self.gains[:, None, None] * ((bumps * adjoint) @ right)
-            pulls = rates * (sums[..., width:-1] - x * sums[..., -1:])
-            return sums[..., -1].sum(axis=1), np.vdot(left, sums), 2 * pulls.sum(axis=0)
+        def pull(adjoint: Array) -> tuple[list[Gradient], Array]:
+            sums = self.gains[:, None, None] * ((bumps * adjoint) @ right[:, width:])
+            slopes = 2 * (rates * (sums[..., :-1] - x * sums[..., -1:])).sum(axis=0)
+            return _pulled(sums[..., -1], slopes, x)
 
-        return np.dot(self.gains, bumps.reshape(count, -1)).reshape(len(x), len(z)), gradients
+        return np.dot(self.gains, bumps.reshape(count, -1)).reshape(len(x), len(z)), pull
 
 
 class Separate(Bumps):
     """Bumps with diagonal rates, one for each regressor, which take less arithmetic."""
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Gradients]:
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
         rates, own = self.rates.diagonal()[:, None, None], x.T[..., None]
         left = -rates * np.concatenate([np.ones_like(own), -2 * own, own * own], axis=2)
         right = np.stack([z.T * z.T, z.T, np.ones_like(z.T)], axis=1)
@@ -61,45 +77,79 @@ class Separate(Bumps):
             np.maximum(bumps, LEAST_EXPONENT, out=bumps)
         np.exp(bumps, out=bumps)
 
-        def gradients(adjoint: Array) -> tuple[Any, ...]:
-            sums = np.array([(b * adjoint) @ r.T for b, r in zip(bumps, right, strict=True)])
+        def pull(adjoint: Array) -> tuple[list[Gradient], Array]:
+            sums = np.array([(b * adjoint) @ r[1:].T for b, r in zip(bumps, right, strict=True)])
             sums *= self.gains[:, None, None]
-            pulls = 2 * rates[:, 0] * (sums[..., 1] - x.T * sums[..., 2])
-            return sums[..., 2].sum(axis=1), np.vdot(left, sums), pulls.T
+            slopes = 2 * rates[:, 0] * (sums[..., 0] - x.T * sums[..., 1])
+            return _pulled(sums[..., 1], slopes.T, x)
 
-        return np.dot(self.gains, bumps.reshape(len(bumps), -1)).reshape(len(x), -1), gradients
+        return np.dot(self.gains, bumps.reshape(len(bumps), -1)).reshape(len(x), -1), pull
 
 
-class Power(NamedTuple):
-    """gain·(offset + xᵀ·metric·z)^degree, for a symmetric metric (regressors, regressors)."""
+def _pulled(by_gain: Array, slopes: Array, x: Array) -> tuple[list[Gradient], Array]:
+    """A rate scales the square of a regressor, in x and in z alike."""
+    return [Gradient(by_gain.sum(axis=1), np.einsum("ij,ij->j", slopes, x))], slopes
 
-    gain: float
-    offset: float
+
+class Powers(NamedTuple):
+    """Σₖ gainₖ·(xᵀ·metric·z)ᵏ, from k = 0, for a symmetric metric (regressors, regressors)."""
+
+    gains: Array
     metric: Array
-    degree: int
 
-    def scaled(self, scales: Array) -> "Power":
+    def scaled(self, scales: Array) -> "Powers":
         return self._replace(metric=self.metric * np.outer(scales, scales))
 
     def diagonal(self, x: Array) -> Array:
-        return self.gain * (self.offset + np.sum(x @ self.metric * x, axis=1)) ** self.degree
+        return self._at(np.sum(x @ self.metric * x, axis=1))
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Gradients]:
-        """The gradients are for ln gain, the offset and the metric."""
-        base = x @ self.metric @ z.T
-        base += self.offset
-        lower: Array | float = self.gain
-        for _ in range(self.degree - 1):
-            lower = lower * base
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
+        products = x @ self.metric @ z.T
 
-        def gradients(adjoint: Array) -> tuple[Any, ...]:
-            inner = adjoint * lower
-            pulls = self.degree * (inner @ z)
-            return np.vdot(inner, base), self.degree * inner.sum(), x.T @ pulls, pulls @ self.metric
+        def pull(adjoint: Array) -> tuple[list[Gradient], Array]:
+            sums, pulls = np.zeros(len(self.gains)), np.zeros(x.shape)
+            sums[0] = self.gains[0] and adjoint.sum()
+            for k, gain in enumerate(self.gains[1:], start=1):
+                adjoint = adjoint * products if k > 1 else adjoint
+                if gain:
+                    sums[k] = np.vdot(adjoint, products)
+                    pulls += k * gain * (adjoint @ z)
+            return [Gradient(self.gains * sums, x.T @ pulls)], pulls @ self.metric
 
-        return lower * base, gradients
+        return self._at(products), pull
+
+    def _at(self, products: Array) -> Array:
+        values = np.full_like(products, self.gains[-1])
+        for gain in self.gains[-2::-1]:
+            values *= products
+            if gain:
+                values += gain
+        return values
 
 
-Factor = Bumps | Power
+Factor = Bumps | Powers
 Terms = list[tuple[Factor, ...]]
 """A kernel as a sum over the list, of the product over each tuple."""
+
+
+def summed(parts: Iterable[Differentiated]) -> Differentiated:
+    """The sum of some matrices, and its pull."""
+    matrices, pulls = zip(*parts, strict=True)
+    return reduce(add, matrices), lambda adjoint: _joined(pull(adjoint) for pull in pulls)
+
+
+def multiplied(parts: Iterable[Differentiated]) -> Differentiated:
+    """The product of some matrices, entry by entry, and its pull."""
+    matrices, pulls = zip(*parts, strict=True)
+
+    def pull(adjoint: Array) -> tuple[list[Any], Array]:
+        others = (matrices[:k] + matrices[k + 1 :] for k in range(len(matrices)))
+        pairs = zip(pulls, others, strict=True)
+        return _joined(own(math.prod(rest, start=adjoint)) for own, rest in pairs)
+
+    return reduce(mul, matrices), pull if len(pulls) > 1 else pulls[0]
+
+
+def _joined(gradients: Iterable[tuple[list[Any], Array]]) -> tuple[list[Any], Array]:
+    numbers, slopes = zip(*gradients, strict=True)
+    return reduce(add, numbers), reduce(add, slopes)

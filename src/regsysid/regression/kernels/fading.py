@@ -9,14 +9,16 @@ import numpy as np
 from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, hyper
-from regsysid.regression.kernels.base import (
-    Kernel,
-    Pull,
-    Sizes,
-    per_signal,
-)
+from regsysid.regression.kernels.base import Elementary, Kernel, Sizes, per_signal
 from regsysid.regression.kernels.basic import Gaussian
-from regsysid.regression.kernels.factors import Bumps, Power, Separate, Terms
+from regsysid.regression.kernels.factors import (
+    Bumps,
+    Differentiated,
+    Gradient,
+    Powers,
+    Separate,
+    Terms,
+)
 from regsysid.regression.lagged import spans
 from regsysid.regression.priors import DC
 
@@ -92,13 +94,13 @@ class Fading(_Faded):
     def diagonal(self, x: Array) -> Array:
         return self.kernel.diagonal(x * self._scales)
 
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
+    def differentiate(self, x: Array, z: Array) -> Differentiated:
         matrix, inner = self.kernel.differentiate(x * self._scales, z * self._scales)
 
-        def pull(adjoint: Array) -> tuple[Array, Array]:
+        def pull(adjoint: Array) -> tuple[list[float], Array]:
             rest, slopes = inner(adjoint)
             slopes = slopes * self._scales
-            return np.concatenate([self._chain(np.sum(slopes * x, axis=0)), rest]), slopes
+            return self._chain(np.sum(slopes * x, axis=0)) + rest, slopes
 
         return matrix, pull
 
@@ -106,9 +108,9 @@ class Fading(_Faded):
         memory = self._memories(sizes)
         return [Fading(k, memory=memory) for k in self.kernel.variants(sizes, fed_back)]
 
-    def terms(self, width: int) -> Terms | None:
+    def terms(self, width: int) -> Terms:
         terms = self.kernel.terms(width)
-        return terms and [tuple(factor.scaled(self._scales) for factor in term) for term in terms]
+        return [tuple(factor.scaled(self._scales) for factor in term) for term in terms]
 
     @property
     def name(self) -> str:
@@ -125,7 +127,7 @@ def _length(likely: float) -> Any:
 
 @storable
 @dataclass(frozen=True)
-class Structured(_Faded):
+class Structured(_Faded, Elementary):
     """linear·s + nonlinear·(additive + smooth + (quadratic·s² + cubic·s³)·local), s = Σ wⱼxⱼzⱼ.
 
     The additive term is Σ wⱼ·Gaussian(xⱼ, zⱼ), and the smooth one a Gaussian kernel of √w∘x. The
@@ -145,62 +147,27 @@ class Structured(_Faded):
     local_length: float = _length(1.0)
     fed_back: int = field(default=0, kw_only=True, repr=False)
 
-    @cached_property
-    def _bumps(self) -> tuple[Bumps, Bumps, Bumps]:
-        """The additive term, the smooth one and the local factor."""
-        w, alone = self.weights, np.eye(len(self.weights))
-        outputs = w[None] * (np.arange(len(w)) < self.fed_back)
-        return (
-            Separate(self.nonlinear * self.additive * w, alone * (0.5 / self.additive_length**2)),
-            Bumps(np.array([self.nonlinear * self.smooth]), w[None] * (0.5 / self.length**2)),
-            Bumps(np.array([self.nonlinear]), outputs * (0.5 / self.local_length**2)),
-        )
+    def terms(self, width: int) -> Terms:
+        w, gain, metric = self.weights, self.nonlinear, np.diag(self.weights)
+        linear = Powers(np.array([0, self.linear]), metric)
+        additive = Separate(gain * self.additive * w, np.eye(width) * 0.5 / self.additive_length**2)
+        smooth = Bumps(np.array([gain * self.smooth]), w[None] * (0.5 / self.length**2))
+        powers = Powers(gain * np.array([0, 0, self.quadratic, self.cubic]), metric)
+        outputs = w[None] * (np.arange(width) < self.fed_back)
+        local = Bumps(np.ones(1), outputs * (0.5 / self.local_length**2))
+        return [(linear,), (additive,), (smooth,), (powers, local) if self.fed_back else (powers,)]
 
-    def __call__(self, x: Array, z: Array) -> Array:
-        return self.differentiate(x, z)[0]
-
-    def diagonal(self, x: Array) -> Array:
-        s = x**2 @ self.weights
-        rest = self.additive + self.smooth + s * s * (self.quadratic + self.cubic * s)
-        return self.linear * s + self.nonlinear * rest
-
-    def differentiate(self, x: Array, z: Array) -> tuple[Array, Pull]:
-        additive, pull_additive = self._bumps[0].differentiate(x, z)
-        smooth, pull_smooth = self._bumps[1].differentiate(x, z)
-        local, pull_local = self._bumps[2].differentiate(x, z) if self.fed_back else (None, None)
-        s = x * self.weights @ z.T
-        tempered = s * (self.nonlinear if local is None else local)
-
-        def pull(adjoint: Array) -> tuple[Array, Array]:
-            first = adjoint * tempered
-            second = first * s
-            quadratic, cubic = self.quadratic * second.sum(), self.cubic * np.vdot(second, s)
-            gains, rate_additive, slopes_additive = pull_additive(adjoint)
-            (gain,), rate, slopes = pull_smooth(adjoint)
-            through = self.linear * adjoint + 2 * self.quadratic * first + 3 * self.cubic * second
-            slopes, rate_local = slopes + through @ z * self.weights, 0.0
-            if pull_local:
-                _, rate_local, more = pull_local(
-                    adjoint * s * s * (self.quadratic + self.cubic * s)
-                )
-                slopes += more
-            shares = [gains.sum(), gain, quadratic, cubic]
-            own = [self.linear * np.vdot(adjoint, s), sum(shares), *shares]
-            own += [-2 * rate_additive, -2 * rate, -2 * rate_local]
-            logs = np.einsum("ij,ij->j", slopes, x) + gains
-            return np.array(self._chain(logs) + own), slopes + slopes_additive
-
-        matrix = self.linear * s + tempered * s * (self.quadratic + self.cubic * s)
-        return matrix + additive + smooth, pull
+    def chain(self, *gradients: Gradient) -> list[float]:
+        linear, additive, smooth, powers, *rest = gradients
+        local = rest[0].shape if rest else 0 * smooth.shape
+        logs = self.weights * (linear.shape + powers.shape).diagonal()
+        logs += additive.gains + smooth.shape + local
+        shares = [additive.gains.sum(), *smooth.gains, *powers.gains[2:]]
+        lengths = [-2 * rates.sum() for rates in (additive.shape, smooth.shape, local)]
+        return [*self._chain(logs), linear.gains[1], sum(shares), *shares, *lengths]
 
     def variants(self, sizes: Sizes, fed_back: int = 0) -> list[Kernel]:
         return [replace(self, memory=self._memories(sizes), fed_back=fed_back)]
-
-    def terms(self, width: int) -> Terms:
-        (additive, smooth, local), metric = self._bumps, np.diag(self.weights)
-        s = Power(1.0, 0.0, metric, 1)
-        powers = Power(self.cubic, self.quadratic / self.cubic, metric, 1)
-        return [(s._replace(gain=self.linear),), (additive,), (smooth,), (local, s, s, powers)]
 
 
 @storable
