@@ -27,7 +27,7 @@ class _Limit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._calls:
-                self._before = [(each, each.num_threads) for each in _libraries()]
+                self._before = [(each, n) for each in _libraries() if (n := each.num_threads) != 1]
                 for library, _ in self._before:
                     library.set_num_threads(1)
             self._calls += 1

@@ -7,9 +7,9 @@ import numpy as np
 
 def plain_order(order: Any) -> Any:
     """An order with a row for each output: one number if all agree, or lists as users give them."""
-    order = np.array(order)
-    if order.min() == order.max():
-        return int(order.min())
+    order = np.asarray(order)
+    if len(values := set(order.ravel().tolist())) == 1:
+        return int(values.pop())
     return order[0].tolist() if len(order) == 1 else order.tolist()
 
 

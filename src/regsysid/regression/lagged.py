@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit, uint64
 
+from regsysid._blocks import blocks
 from regsysid._types import Array, Ints
 
 Series = Sequence[Array] | Array
 
-_PIECE = 2**15
-"""Rows that are copied and summed at a time."""
 _TILE = 1024
 """Rows of which a few signals stay in the processor's nearest cache."""
 
@@ -30,19 +29,14 @@ class Lags(NamedTuple):
 
 def arx_lags(ny: int, nu: int, na: Any, nb: Any, nk: Any) -> list[Lags]:
     """The regressors of one output over ``[*y.T, *u.T]``; an order is an int or one a signal."""
-    na, nb, nk = _each(na, ny), _each(nb, nu), _each(nk, nu)
+    na, nb, nk = (np.full(*each).tolist() for each in [(ny, na), (nu, nb), (nu, nk)])
     lags = [Lags(i, 1, na[i]) for i in range(ny)] + [Lags(ny + j, nk[j], nb[j]) for j in range(nu)]
     return [block for block in lags if block.size]
 
 
-def _each(order: Any, count: int) -> list[int]:
-    listed = isinstance(order, list) and len(order) == count
-    return order if listed else np.full(count, order).tolist()
-
-
 def depth(lags: Sequence[Lags]) -> int:
     """The longest lag: how many rows at the start of an experiment reach into its past."""
-    return max((block.first + block.size - 1 for block in lags), default=0)
+    return max([first + size - 1 for _, first, size in lags], default=0)
 
 
 def spans(sizes: Sequence[int]) -> list[slice]:
@@ -75,9 +69,9 @@ def lag_sums(signals: Series, lags: Sequence[Lags], start: int, stop: int) -> Ar
     """[Φ 1]ᵀ[Φ 1] over the samples from start to stop, in time proportional to Φ's size."""
     width, skip = sum([block.size for block in lags]), depth(lags)
     sums, table = np.zeros((width + 1, width + 1)), np.array([*chain(*lags)], np.int64)
-    for first in range(start, stop, _PIECE):
-        piece = np.array([x[first - skip : min(first + _PIECE, stop)] for x in signals], float)
-        _add_sums(sums, piece, table.reshape(-1, 3), skip)
+    for rows in blocks(stop - start, len(signals), least=16 * width):
+        window = slice(start + rows.start - skip, start + rows.stop)
+        _add_sums(sums, np.array([x[window] for x in signals], float), table.reshape(-1, 3), skip)
     return sums
 
 

@@ -68,10 +68,10 @@ class Layout:
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = tuple(blocks)
+        self.space: Space[Any] = Space(tuple(block.prior for block in blocks))
         spaces = [Space(block.prior) for block in blocks]
         self.places = spans([block.size for block in blocks])
         self.coordinates = spans([len(space) for space in spaces])
-        self.space: Space[Any] = Space(tuple(block.prior for block in blocks))
         self.level = np.zeros(sum(block.size for block in blocks))
         self.rise, self.fall = np.zeros((2, len(self.level), len(self.space)))
         self.diagonal: list[tuple[slice, Independent]] = []

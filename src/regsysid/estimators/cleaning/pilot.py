@@ -1,18 +1,20 @@
 """A quick least-squares ARX model of one signal, by which samples are judged and filled in."""
 
-from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from regsysid._types import Array, Ints, Mask
-from regsysid.regression.lagged import Lags, Series, arx_lags, depth, regressors, with_ones
+from regsysid.regression.lagged import Lags, Series, depth, regressors, with_ones
 
 _ORDER = 10
 _ROWS = 4000
 
 
-@dataclass(frozen=True)
-class Pilot:
+class Pilot(NamedTuple):
     """The equation Σ taps(q)·signal − constant = e, whose first term is its own signal's A(q).
 
     Attributes:
@@ -30,7 +32,7 @@ class Pilot:
         """e at every sample, and zero where it has no past."""
         errors = np.full(len(signals[0]), -self.constant)
         for signal, taps in self.terms:
-            skip = int(np.argmax(taps != 0))
+            skip = (taps != 0).argmax()
             errors[skip:] += np.convolve(signals[signal], taps[skip:])[: len(errors) - skip]
         for start in self.bounds[:-1]:
             errors[start : start + self.depth] = 0
@@ -38,8 +40,7 @@ class Pilot:
 
     def holds(self, rows: Ints) -> Mask:
         """Which of the rows have an error."""
-        starts = self.bounds[np.searchsorted(self.bounds, rows, "right") - 1]
-        return (rows - starts >= self.depth) & (rows < self.bounds[-1])
+        return _have_past(rows, self.bounds, self.depth)
 
 
 def fit_pilot(
@@ -55,30 +56,33 @@ def fit_pilot(
         holes: Like ``signals``, True where a value was made up. Such targets are left out, and so
             are rows with such a regressor, as long as enough remain.
     """
-    count, longest = int(bounds[-1]), int(np.diff(bounds).max())
+    count, longest = int(bounds[-1]), max(b - a for a, b in pairwise(bounds.tolist()))
     order = max(min(_ORDER, count // (8 * (1 + len(delays))), longest // 6), 1)
-    names = [own, *delays]
-    blocks = arx_lags(1, len(delays), order, order, [min(k, longest // 2) for k in delays.values()])
-    lags = [Lags(names[signal], first, size) for signal, first, size in blocks]
-    pilot = Pilot([], 0.0, bounds, depth(lags))
+    lags = [Lags(own, 1, order), *(Lags(j, min(k, longest // 2), order) for j, k in delays.items())]
     rows = _scattered(count, _ROWS)
-    rows = rows[pilot.holds(rows)]
+    rows = rows[_have_past(rows, bounds, depth(lags))]
     if holes is not None:
         rows = rows[~holes[own, rows]]
         whole = ~regressors(holes, lags, rows).any(axis=1)  # type: ignore[arg-type]
-        rows = rows[whole] if whole.sum() > max(5 * order * len(names), len(rows) / 3) else rows
+        rows = rows[whole] if whole.sum() > max(5 * order * len(lags), len(rows) / 3) else rows
     matrix = with_ones(regressors(signals, lags, rows))
     gram = matrix.T @ matrix
-    gram.flat[:: len(gram) + 1] += 1e-11 * (gram.diagonal().max() + 1)
-    theta = np.linalg.solve(gram, signals[own][rows] @ matrix)
+    gram.ravel()[:: len(gram) + 1] += 1e-11 * (gram.max() + 1)
+    theta = dposv(gram, signals[own][rows].dot(matrix))[1]
     terms = [
         (block.signal, np.concatenate([np.zeros(block.first), -part]))
         for block, part in zip(lags, theta[:-1].reshape(len(lags), order), strict=True)
     ]
     terms[0][1][0] = 1
-    return Pilot(terms, float(theta[-1]), bounds, pilot.depth)
+    return Pilot(terms, float(theta[-1]), bounds, depth(lags))
 
 
+def _have_past(rows: Ints, bounds: Ints, samples: int) -> Mask:
+    starts = bounds[bounds.searchsorted(rows, "right") - 1]
+    return (rows - starts >= samples) & (rows < bounds[-1])
+
+
+@lru_cache(4)
 def _scattered(count: int, most: int) -> Ints:
     """Rows from all over a record. Even steps would see one phase of an input that is held."""
     step = 1 + count // most
