@@ -19,7 +19,7 @@ from regsysid.dynamics.process import ProcessCode
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.estimators.preparation import prepare
 from regsysid.prediction_error.state_space.black_box import refine
-from regsysid.prediction_error.state_space.family import minimize
+from regsysid.prediction_error.state_space.descent import minimize, started
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.prediction_error.state_space.process import ProcessFamily
 from regsysid.search.state_space.process import fit_process
@@ -85,7 +85,8 @@ def process_excess(rng):
     record = prepare(data, outliers="keep")
     values["Kp"] *= (record.scaling.u_scale / record.scaling.y_scale).item()
     fit = fit_process(record, code)
-    best = minimize(fit.errors, ProcessFamily(record, code), np.array(list(values.values())))
+    truth = np.array(list(values.values()))
+    best = minimize(started(fit.errors, ProcessFamily(record, code), truth))
     return fit.variance / best.variance
 
 

@@ -7,8 +7,9 @@ from scipy.linalg import expm, solve_continuous_lyapunov
 
 import regsysid as rs
 from regsysid.dynamics.continuous import Continuous
-from regsysid.dynamics.kalman import reflected, spectral_radius, with_stable_predictor
-from regsysid.dynamics.sampling import sample_noise
+from regsysid.dynamics.kalman import kalman_gain, observer_gains, with_stable_predictor
+from regsysid.dynamics.sampling import exponential, sample_noise
+from regsysid.dynamics.stability import reflected, spectral_radius
 from regsysid.dynamics.statespace import StateSpace
 
 seeds = st.integers(0, 999)
@@ -74,3 +75,22 @@ def test_unstable_poles_are_mirrored_and_predictors_made_stable(seed):
     system = with_stable_predictor(StateSpace.of(A, B, C, K=K))
     assert spectral_radius(system.A - system.K @ C) < 1
     assert np.allclose(system.A, A)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1.0, 30.0])
+def test_the_exponential_of_a_stack_is_that_of_each_matrix(size):
+    stack = size * np.random.default_rng(0).normal(size=(3, 4, 4))
+    for found, matrix in zip(exponential(stack), stack, strict=True):
+        assert np.allclose(found, expm(matrix), rtol=0, atol=1e-11 * np.abs(found).max())
+
+
+def test_a_slow_pole_stays_exact_beside_a_fast_one():
+    slow = exponential(np.array([[-1e9, 0], [1, -1e-3]]))[1, 1]
+    assert slow == pytest.approx(np.exp(-1e-3), rel=1e-15)
+
+
+def test_observer_gains_are_kalman_gains():
+    A, B, C = np.random.default_rng(0).normal(size=(3, 4, 3, 3))
+    for K, a, b, c in zip(observer_gains(A, B, C[:, :2]), A, B, C[:, :2], strict=True):
+        Q = b @ b.T + 1e-6 * np.diag(np.sum(np.c_[b, a @ b, a @ a @ b] ** 2, axis=1))
+        assert np.allclose(K, kalman_gain(a, c, Q, 0.01 * np.eye(2))[0])

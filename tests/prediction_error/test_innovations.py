@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from state_space_systems import random_system, record_of
+from state_space_systems import random_system, record_of, respond
 
 import regsysid as rs
 from regsysid.estimators.preparation import prepare
@@ -51,7 +51,44 @@ def test_the_loss_and_the_sums_are_those_of_a_dense_jacobian(seed, order):
     innovations = Innovations(record).weighted(noise)
     run = innovations.run(system)
     assert run.loss == pytest.approx(np.sum(errors(theta) ** 2), rel=1e-6)
-    assert innovations.sums(run, tangent) == pytest.approx(dense.T @ dense, rel=1e-3)
+    normal, sums = innovations.normal(run, tangent), dense.T @ dense
+    assert normal.gram == pytest.approx(sums[:-1, :-1], rel=1e-3)
+    assert normal.moment == pytest.approx(sums[:-1, -1], rel=1e-3)
+    assert innovations.moment(run, tangent) == pytest.approx(sums[:-1, -1], rel=1e-3)
+
+
+@pytest.mark.parametrize("at_rest", [False, True])
+def test_columns_that_have_settled_are_not_swept_and_change_nothing(monkeypatch, at_rest):
+    rng = np.random.default_rng(0)
+    system = random_system(rng, 3, 2, 2)
+    record = prepare(record_of(rng, system, 8000), outliers="keep")
+    record.weight[[6000, 7000], [0, 1]] = 0
+    tangent, results = rng.normal(size=(len(system.vector), 3)), []
+    for stretch in (1, 10**9):
+        monkeypatch.setattr("regsysid.prediction_error.state_space.innovations._STRETCH", stretch)
+        errors = Innovations(record, 0, at_rest)
+        run = errors.run(system)
+        results.append(np.r_[run.errors.ravel(), errors.normal(run, tangent).gram.ravel()])
+    assert np.allclose(*results, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_excerpts_give_the_sums_of_a_long_record_even_if_an_input_moves_rarely(monkeypatch, rare):
+    rng = np.random.default_rng(0)
+    system = random_system(rng, 3, 2, 2)
+    system = replace(system, A=system.A * 0.7 / system.radius, K=0.1 * system.K)
+    u, e = rng.normal(size=(2, 60_000, 2))
+    if rare:
+        u[:, 1] = np.abs(np.arange(len(u)) - 31_000) < 30
+    record = prepare(rs.Data(u=u, y=respond(system, u, 0.1 * e)), outliers="keep")
+    system = system.rescaled(1 / record.scaling.u_scale, 1 / record.scaling.y_scale)
+    errors, tangent = Innovations(record), np.eye(len(system.vector))
+    run = errors.run(system)
+    estimated = errors.normal(run, tangent)
+    monkeypatch.setattr("regsysid.prediction_error.state_space.innovations._MANY", np.inf)
+    exact = errors.normal(run, tangent)
+    assert estimated.moment == pytest.approx(exact.moment, rel=1e-6, abs=1e-6)
+    assert 0 < np.abs(estimated.gram.diagonal() / exact.gram.diagonal() - 1).max() < 0.1
 
 
 @pytest.mark.parametrize("radius", [0.0, 0.99])

@@ -10,7 +10,7 @@ from regsysid._extras import python_control
 from regsysid._storable import storable
 from regsysid._types import Array, Complex
 from regsysid.data.signals import as_interval
-from regsysid.dynamics.sampling import HOLDS, Matrices, sample, sample_ahead, unsample, whole_lag
+from regsysid.dynamics.sampling import HOLDS, Matrices, sample, sample_ahead, unsample, whole_lags
 from regsysid.dynamics.statespace import StateSpace
 
 
@@ -63,15 +63,15 @@ class Continuous:
         """The exact discrete system. A zero-order hold allows a fraction of a sample of delay."""
         check_choice("hold", hold, HOLDS)
         dt, plant = as_interval(dt), Matrices(self.A, self.B, self.C, self.D)
-        lags = np.array([whole_lag(delay / dt) for delay in self.delays], np.int64)
+        lags = whole_lags(self.delays / dt)
         ahead = lags * dt - self.delays
         if ahead.max(initial=0) < 1e-9 * dt:
             return StateSpace.of(*sample(plant, dt, hold), lags=lags)
         if hold != "zoh":
             raise EstimationError('A dead time between two samples needs hold="zoh".')
-        each = [sample_ahead(plant, dt, time) for time in ahead]
-        B, D = (np.column_stack([one[k][:, j] for j, one in enumerate(each)]) for k in (1, 3))
-        return StateSpace.of(each[0].A, B, self.C, D, lags=lags)
+        A, B, C, D = sample_ahead(plant, dt, ahead)
+        B, D = (each.diagonal(0, 0, 2).copy() for each in (B, D))  # Each input at its own time
+        return StateSpace.of(A[0], B, C, D, lags=lags)
 
     def to_control(self, pade: int = 5) -> Any:
         """A python-control ``StateSpace``, with Padé approximants of that order for dead times."""

@@ -1,24 +1,13 @@
-"""Steady-state Kalman gains, and making a system or its predictor stable."""
+"""Steady-state Kalman gains, and making a predictor stable."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import schur, solve_discrete_are
-from scipy.linalg.lapack import dgeev
+from scipy.linalg import solve_discrete_are
 
 from regsysid._types import Array
+from regsysid.dynamics.stability import MARGIN, reflected, spectral_radius
 from regsysid.dynamics.statespace import StateSpace
-
-# How far inside the unit circle a pole is put when it has to be moved there.
-_MARGIN = 1e-4
-
-
-def spectral_radius(matrix: Array) -> float:
-    """The largest magnitude among the eigenvalues."""
-    if not len(matrix):
-        return 0.0
-    real, imaginary, *_ = dgeev(matrix, False, False)
-    return float(np.hypot(real, imaginary).max())
 
 
 def kalman_gain(
@@ -41,28 +30,37 @@ def kalman_gain(
     return np.linalg.solve(innovations, (A @ P @ C.T + S).T).T, innovations
 
 
-def reflected(matrix: Array) -> Array:
-    """The matrix with each eigenvalue outside the unit circle mirrored to the inside."""
-    form, basis = schur(matrix)
-    first = 0
-    while first < len(form):
-        size = 2 if first + 1 < len(form) and form[first + 1, first] else 1
-        block = form[first : first + size, first : first + size]
-        radius = abs(np.linalg.det(block)) ** (1 / size)
-        if radius >= 1 - 1e-12:
-            block *= min(1 / radius, 1 - _MARGIN) / radius
-        first += size
-    return basis @ form @ basis.T
-
-
 def with_stable_predictor(system: StateSpace) -> StateSpace:
     """The system with a K that makes A − KC stable, and nearly the same noise spectrum."""
     A, C, K = system.A, system.C, system.K
     if spectral_radius(A - K @ C) < 1:
         return system
     try:
-        K, _ = kalman_gain(A, C, K @ K.T + _MARGIN**2 * np.eye(len(A)), np.eye(len(C)), K)
+        K, _ = kalman_gain(A, C, K @ K.T + MARGIN**2 * np.eye(len(A)), np.eye(len(C)), K)
     except np.linalg.LinAlgError:
         K = system.K
     # No gain moves a pole that the outputs don't see, so such a pole is mirrored.
     return replace(system, A=reflected(A - K @ C) + K @ C, K=K)
+
+
+def observer_gains(A: Array, B: Array, C: Array) -> Array:
+    """For stacked systems, the gain for disturbances like the inputs and sensors ten times as good.
+
+    Each doubling step (Anderson, 1978) doubles the horizon of the Riccati recursion. With a sensor
+    noise that is known to be there, that needs none of the care of ``kalman_gain``.
+    """
+    moved, eye = B, np.eye(A.shape[-1])
+    reach = np.sum(B * B, axis=-1)
+    for _ in range(1, len(eye)):
+        moved = A @ moved
+        reach += np.sum(moved * moved, axis=-1)
+    F, G, P = A.mT, 100 * C.mT @ C, B @ B.mT + 1e-6 * reach[..., None] * eye
+    for _ in range(20):
+        inverse = np.linalg.inv(eye + G @ P)
+        ahead, turned = inverse @ F, F.mT
+        change = turned @ P @ ahead
+        F, G, P = F @ ahead, G + F @ inverse @ G @ turned, P + change
+        if not np.any(change.diagonal(0, -2, -1) > 1e-5 * P.diagonal(0, -2, -1)):
+            break
+    seen = C @ P
+    return np.linalg.solve(seen @ C.mT + 0.01 * np.eye(C.shape[-2]), seen @ A.mT).mT

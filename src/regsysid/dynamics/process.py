@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array
-from regsysid.dynamics.sampling import Matrices, sample_ahead
+from regsysid.dynamics.sampling import Matrices
 
 
 @dataclass(frozen=True)
@@ -45,36 +46,47 @@ class ProcessCode:
         """The number of states."""
         return self.poles + self.integrator
 
-    @property
+    @cached_property
     def lags(self) -> list[str]:
         """The names of the real poles' time constants."""
         return [f"Tp{k + 1}" for k in range(2 * self.underdamped, self.poles)]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The parameters, named as in MATLAB."""
         pair = ["Tw", "Zeta"] * self.underdamped
         return ["Kp", *pair, *self.lags, *["Td"] * self.delay, *["Tz"] * self.zero]
 
-    def named(self, parameters: Array) -> list[dict[str, float]]:
-        """Each input's parameters by name, from those of all inputs in turn."""
-        rows = parameters.reshape(-1, len(self.names)).tolist()
-        return [dict(zip(self.names, row, strict=True)) for row in rows]
+    def named(self, parameters: Array) -> dict[str, Array]:
+        """Parameters by name, (..., inputs), from those of all inputs in turn on the last axis."""
+        return {name: parameters[..., k :: len(self.names)] for k, name in enumerate(self.names)}
 
-    def continuous(self, values: Mapping[str, float]) -> Matrices:
-        """The model without its dead time, as a chain of blocks of unit gain."""
-        n, first = self.order, 0
-        chain = np.zeros((n, n + 1))  # Column 0 is the input, and column k + 1 is state k.
+    def units(self, gains: Array, time: float) -> Array:
+        """The unit of each input's parameters in turn, from those of its gain and of time."""
+        slopes = gains / time**self.integrator
+        return np.array(
+            [{"Kp": k, "Zeta": 1}.get(name, time) for k in slopes for name in self.names]
+        )
+
+    def continuous(self, values: Mapping[str, Any]) -> Matrices:
+        """The model without its dead time, as a chain of blocks of unit gain.
+
+        Values that are arrays give a stack of models.
+        """
+        n, first, gain = self.order, 0, np.asarray(values["Kp"])[..., None]
+        # Column 0 is the input, and column k + 1 is state k. The last row is the output's.
+        chain = np.zeros((*gain.shape[:-1], n + 1, n + 1))
         if self.underdamped:
             rate, first = 1 / values["Tw"], 2
-            chain[0, :3], chain[1, 1] = (rate, -2 * values["Zeta"] * rate, -rate), rate
+            chain[..., 0, 0] = chain[..., 1, 1] = rate
+            chain[..., 0, 1], chain[..., 0, 2] = -2 * values["Zeta"] * rate, -rate
         for k, name in enumerate(self.lags, first):
-            chain[k, k : k + 2] = 1 / values[name], -1 / values[name]
+            chain[..., k, k], chain[..., k, k + 1] = 1 / values[name], -1 / values[name]
         if self.integrator:
-            chain[-1, -2] = 1
-        readout = values["Kp"] * (np.eye(1, n + 1, n) + values.get("Tz", 0.0) * chain[-1:])
-        return Matrices(chain[:, 1:], chain[:, :1], readout[:, 1:], readout[:, :1])
-
-    def sampled(self, values: Mapping[str, float], lag: int) -> Matrices:
-        """The model with times in samples, held and sampled, behind ``lag`` samples of delay."""
-        return sample_ahead(self.continuous(values), 1.0, lag - values.get("Td", 0.0))
+            chain[..., n - 1, n - 1] = 1
+        if self.zero:
+            chain[..., n, :] = gain * np.asarray(values["Tz"])[..., None] * chain[..., n - 1, :]
+        chain[..., n, n:] += gain
+        return Matrices(
+            chain[..., :n, 1:], chain[..., :n, :1], chain[..., n:, 1:], chain[..., n:, :1]
+        )

@@ -1,17 +1,17 @@
 """Exact sampling of continuous-time systems, and its inverse.
 
 Between samples the input is constant (a zero-order hold, "zoh") or follows a straight line to the
-next sample (a first-order hold, "foh").
+next sample (a first-order hold, "foh"). Matrices that are sampled may be stacks, with leading axes.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import expm, logm, solve
+from scipy.linalg import logm, solve
 
 from regsysid._errors import EstimationError
-from regsysid._types import Array
+from regsysid._types import Array, Ints
 
 HOLDS = ("zoh", "foh")
 
@@ -25,15 +25,30 @@ class Matrices(NamedTuple):
     D: Array
 
 
-def integrals(A: Array, B: Array, time: float) -> tuple[Array, Array, Array]:
+def exponential(X: Array) -> Array:
+    """e^X, by Taylor's series of a small fraction of X, which is then squared back.
+
+    Unlike SciPy's, it takes a whole stack of matrices in each operation, and all by one formula,
+    so that their differences are smooth. Squaring e^X − I keeps slow poles exact beside fast ones.
+    """
+    halvings = max(math.frexp(np.abs(X).sum(axis=-1).max(initial=0))[1] + 3, 0)
+    E, *terms = np.multiply.outer(0.5**halvings / np.arange(10, 0, -1), X)
+    for term in terms:
+        E = term + term @ E
+    for _ in range(halvings):
+        E = E @ E + E + E
+    return E + np.eye(X.shape[-1])
+
+
+def integrals(A: Array, B: Array, time: Array | float) -> tuple[Array, Array, Array]:
     """e^(At), and the states that a unit step and a ramp from 0 to 1 leave after that time."""
-    n, m = B.shape
-    size = np.abs(B).max(axis=0, initial=0) * time  # B's units must not decide expm's scaling.
-    size[size == 0] = 1
-    block = np.eye(n + 2 * m, k=m)
-    block[:n] = np.hstack([A * time, B * time / size, np.zeros((n, m))])
-    top = expm(block)[:n]
-    return top[:, :n], top[:, n : n + m] * size, top[:, n + m :] * size
+    (n, m), A, B = B.shape[-2:], A * time, B * time
+    size = np.abs(B).max(axis=-2, keepdims=True, initial=1)  # B's units mustn't add halvings.
+    block = np.zeros((*A.shape[:-2], n + 2 * m, n + 2 * m))
+    block[..., :n, :n], block[..., :n, n : n + m] = A, B / size
+    block[..., n : n + m, n + m :] = np.eye(m)
+    top = exponential(block)[..., :n, :]
+    return top[..., :n], top[..., n : n + m] * size, top[..., n + m :] * size
 
 
 def sample(system: Matrices, dt: float, hold: str = "zoh") -> Matrices:
@@ -48,20 +63,21 @@ def sample(system: Matrices, dt: float, hold: str = "zoh") -> Matrices:
     return Matrices(A, step + A @ ramp - ramp, system.C, system.D + system.C @ ramp)
 
 
-def sample_ahead(system: Matrices, dt: float, ahead: float) -> Matrices:
+def sample_ahead(system: Matrices, dt: float, ahead: Array) -> Matrices:
     """Sample under a zero-order hold, reading the output a time ``ahead`` after each sample.
 
     A dead time of k·dt − ahead is this system behind k whole samples of delay (the modified
-    z-transform), so a fraction of a sample costs no extra state.
+    z-transform), so a fraction of a sample costs no extra state. Each system of a stack has its own
+    time, and a lone one is read at each of them.
     """
-    A, B, C, D = sample(system, dt)
-    transition, step, _ = integrals(system.A, system.B, ahead)
-    return Matrices(A, transition @ B, C, D + C @ step)
+    times = np.array([np.full_like(ahead, dt), ahead])[..., None, None]
+    (A, transition), (B, step), _ = integrals(system.A, system.B, times)
+    return Matrices(A, transition @ B, system.C, system.D + system.C @ step)
 
 
-def whole_lag(delay: float) -> int:
-    """The fewest whole samples that cover a dead time, which is given in samples."""
-    return max(math.ceil(delay - 1e-9), 0)
+def whole_lags(delays: Array) -> Ints:
+    """The fewest whole samples that cover each dead time, which is given in samples."""
+    return np.maximum(np.ceil(delays - 1e-9), 0).astype(np.int64)
 
 
 def sample_noise(A: Array, intensity: Array, dt: float) -> Array:
@@ -72,7 +88,9 @@ def sample_noise(A: Array, intensity: Array, dt: float) -> Array:
     """
     n, size = len(A), np.abs(intensity).max() or 1.0
     doublings = max(int(np.ceil(np.log2(np.linalg.norm(A, 1) * dt + 1e-300))), 0)
-    block = expm(np.block([[-A, intensity / size], [np.zeros((n, n)), A.T]]) * dt / 2**doublings)
+    block = exponential(
+        np.block([[-A, intensity / size], [np.zeros((n, n)), A.T]]) * dt / 2**doublings
+    )
     transition = block[n:, n:].T
     covariance = transition @ block[:n, n:]
     for _ in range(doublings):

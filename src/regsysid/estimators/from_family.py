@@ -1,7 +1,7 @@
-"""From a fitted family of state-space systems to a model, with a prior if there is one."""
+"""From a fitted family of state-space systems to a model."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,76 +9,54 @@ from regsysid._types import Array, Ints
 from regsysid.estimators.remarks import not_converged
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
-from regsysid.prediction_error.regularized import Units, regularize
-from regsysid.prediction_error.state_space.family import Fit, Problem
-from regsysid.regression.penalty import Penalty
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.search.state_space.fits import quality
 
 
-class Penalized(NamedTuple):
-    """A fit, with the prior that it was made under."""
-
-    fit: Fit
-    penalty: Penalty | None
-    hyperparameters: dict[str, Any]
-
-
-def penalized(
-    fit: Fit, prior: Any, tuning: str, scale: Array, shift: Array | float = 0.0
-) -> Penalized:
-    """Go on from a fit under a prior. The user's parameters are scale·θ + shift, θ's first ones."""
-    if prior is None:
-        return Penalized(fit, None, {})
-    y_scale = fit.errors.record.scaling.y_scale
-    units = Units(scale, shift, float(np.exp(2 * np.log(y_scale).mean())))
-    problem = Problem(fit.errors.weighted(fit.weighting), fit.family)
-    found = regularize(problem, fit.theta, prior, tuning, units=units, bounds=fit.family.bounds)
-    return Penalized(
-        problem.ended(found.solution, fit.iterations), found.penalty, found.hyperparameters
-    )
-
-
 def model_of(
-    result: Penalized,
+    fit: Fit,
     method: str,
-    report: dict[str, Any],
+    report: Mapping[str, Any] = {},
     entries: Ints | None = None,
     **fields: Any,
 ) -> Any:
     """The model in the user's units.
 
     Args:
-        result: The fit.
+        fit: The estimate.
         method: The name of the estimator.
         report: The estimator's own fields of the report.
         entries: The places in the system's vector that count as parameters; by default those that
             the family moves.
         fields: For ``linear_model``: a subclass and its fields.
     """
-    fit, record = result.fit, result.fit.errors.record
-    tangent = fit.family.tangent(fit.theta)
-    entries = np.flatnonzero(tangent.any(axis=1)) if entries is None else entries
+    record, unfinished = fit.errors.record, [not_converged("the model", fit.iterations)]
+    entries = np.flatnonzero(fit.tangent.any(axis=1)) if entries is None else entries
     summary = FitReport.of(
         record,
         method,
-        hyperparameters=result.hyperparameters,
+        hyperparameters=fit.hyperparameters,
         scores=quality(fit).scores(float(np.prod(record.scaling.y_scale**2))),
         converged=fit.converged,
         iterations=fit.iterations,
-        **report,
+        **{**report, "warnings": [*report.get("warnings", ()), *unfinished * (not fit.converged)]},
     )
-    if not fit.converged:
-        warning = not_converged("the model", fit.iterations)
-        summary = replace(summary, warnings=(*summary.warnings, warning))
+    level, inputs = fit.unfiltered.point.level.mean(axis=0), record.u.shape[1]
     return linear_model(
         record,
         fit.system,
         summary,
         noise=fit.noise,
-        offset=fit.offset,
-        input_offset=fit.input_offset,
+        offset=level[inputs:],
+        input_offset=level[:inputs],
         entries=entries,
-        factor=tangent[entries] @ fit.factor,
-        penalty=result.penalty,
+        factor=fit.tangent[entries] @ fit.factor,
+        penalty=fit.penalty,
         **fields,
     )
+
+
+def physical(fit: Fit, names: tuple[str, ...], values: Array, scale: Array) -> dict[str, Any]:
+    """The fields of a ``PhysicalModel`` whose parameters move by ``scale`` times θ's first ones."""
+    factor = scale[:, None] * fit.factor[: len(scale)]
+    return {"parameter_names": names, "parameter_values": values, "parameter_factor": factor}

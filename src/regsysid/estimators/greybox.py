@@ -12,16 +12,18 @@ from regsysid._text import listed
 from regsysid._threads import single_threaded
 from regsysid.data.data import Data
 from regsysid.dynamics.sampling import HOLDS
-from regsysid.estimators.from_family import model_of, penalized
+from regsysid.dynamics.stability import spectral_radius
+from regsysid.estimators.from_family import model_of, physical
 from regsysid.estimators.preparation import prepare
 from regsysid.models.model import warned
 from regsysid.models.physical import GreyBoxModel
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
-from regsysid.prediction_error.state_space.family import Fit
+from regsysid.prediction_error.state_space.descent import penalized
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.prediction_error.state_space.greybox import GreyFamily, Guess, Physics
 from regsysid.search.feedback import has_feedback
-from regsysid.search.state_space.fits import INITIAL, start_note
+from regsysid.search.state_space.fits import DISTURBANCES, INITIAL, start_note
 from regsysid.search.state_space.greybox import fit_greybox
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
@@ -67,7 +69,7 @@ def greybox(
         outliers: "auto" leaves out wild samples, and "keep" fits them.
     """
     check_choice("hold", hold, HOLDS)
-    check_choice("disturbance", disturbance, ("auto", "none", "estimate"))
+    check_choice("disturbance", disturbance, DISTURBANCES)
     check_choice("initial", initial, INITIAL)
     check_prior(prior, tuning)
     guess, held = _guess(matrices, parameters, bounds or {}, fixed)
@@ -76,8 +78,8 @@ def greybox(
     family = _family(physics, guess, disturbance, focus is not None)
 
     fit = fit_greybox(family, initial, band_filter(focus, record.signals.dt))
-    result = penalized(fit, prior, tuning, guess.size, guess.start)
-    values, unsure = family.values(result.fit.theta), _unidentifiable(result.fit, guess)
+    fit = penalized(fit, prior, tuning, guess.size, guess.start)
+    values, unsure = family.values(fit.theta), _unidentifiable(fit, guess)
     limits = zip(values.items(), guess.low, guess.high, guess.size, strict=True)
     notes = [start_note(fit), *["A Kalman gain K was estimated too."] * family.fenced]
     notes += [
@@ -93,13 +95,11 @@ def greybox(
         "warnings": [warning] * bool(unsure),
     }
     model = model_of(
-        result,
+        fit,
         "Grey box",
         report,
         kind=GreyBoxModel,
-        parameter_names=guess.names,
-        parameter_values=np.array(list(values.values())),
-        parameter_factor=guess.size[:, None] * result.fit.factor[: len(values)],
+        **physical(fit, guess.names, np.array(list(values.values())), guess.size),
         fixed=held,
         matrices=physics.matrices(values),
         hold=physics.hold,
@@ -160,7 +160,7 @@ def _family(physics: Physics, guess: Guess, disturbance: str, focused: bool) -> 
     given = physics.matrices(start)
     try:
         with np.errstate(all="ignore"):
-            radius = physics.sampled(start)[0].radius
+            radius = spectral_radius(physics.sampled([start])["A"][0])
     except np.linalg.LinAlgError as error:
         raise EstimationError(
             f"The grey box gives no usable model at the guess ({error}). Change the guess."
@@ -181,10 +181,8 @@ def _family(physics: Physics, guess: Guess, disturbance: str, focused: bool) -> 
 
 def _variances(physics: Physics, guess: Guess, given: dict[str, Any]) -> tuple[int, ...]:
     """The places of the parameters that move Q or R and nothing else."""
-    places = []
-    for k, step in enumerate(
-        np.diag(1e-3 * guess.size * np.where(guess.start < guess.high, 1, -1))
-    ):
+    places, inward = [], np.where(guess.start < guess.high, 1, -1)
+    for k, step in enumerate(np.diag(1e-3 * guess.size * inward)):
         moved = physics.matrices(dict(zip(guess.names, (guess.start + step).tolist(), strict=True)))
         changed = {name for name in given if not np.array_equal(given[name], moved[name])}
         if changed and changed <= {"Q", "R"}:

@@ -12,17 +12,21 @@ from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
-from regsysid.estimators.from_family import model_of, penalized
+from regsysid.estimators.from_family import model_of, physical
 from regsysid.estimators.preparation import prepare
 from regsysid.models.model import warned
 from regsysid.models.physical import ProcessModel
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
+from regsysid.prediction_error.state_space.descent import penalized
 from regsysid.prediction_error.state_space.process import ProcessFamily
 from regsysid.search.feedback import has_feedback
 from regsysid.search.orders import order_choices
-from regsysid.search.state_space.fits import INITIAL, start_note
+from regsysid.search.state_space.fits import DISTURBANCES, INITIAL, start_note
 from regsysid.search.state_space.process import fit_process
+
+_USUAL_ORDER = 2
+"""Of a disturbance that is estimated."""
 
 
 @single_threaded
@@ -30,7 +34,7 @@ def process(
     data: Data,
     structure: str = "P1D",
     *,
-    disturbance: int | None = None,
+    disturbance: str | int | None = "auto",
     initial: str = "auto",
     prior: Any = None,
     tuning: str = "evidence",
@@ -46,8 +50,8 @@ def process(
         data: A record with one output. Each input gets a transfer function.
         structure: "P" and the number of poles, then any of I (an integrator), D (a dead time),
             U (two poles may be underdamped) and Z (a zero), such as "P2DUZ".
-        disturbance: The order of an ARMA model of the disturbance. 0 fits the free run, which is
-            the default unless the record shows feedback; then it is 2.
+        disturbance: "none" fits the free run, and "estimate" a model of the disturbance too.
+            "auto" does so under feedback. That model is ARMA of order 2, or of a number given here.
         initial: Whether experiments start in a "steady" state, in one to "estimate", or "auto".
         prior: A ``Penalty`` on the parameters, or "ridge".
         tuning: How a prior's weight is chosen: "evidence", "gcv" or "cv".
@@ -60,35 +64,30 @@ def process(
     check_prior(prior, tuning)
     record = prepare(data, offset, outliers)
     names, scale = _parameters(record, code)
+    if isinstance(disturbance, str):
+        check_choice("disturbance", disturbance, DISTURBANCES)
+        disturbance = {"none": 0, "estimate": _USUAL_ORDER}.get(disturbance)
     feedback = disturbance is None and focus is None and has_feedback(record)
-    order, *others = order_choices("disturbance", disturbance, [2 * feedback], limit=10)
+    order, *others = order_choices("disturbance", disturbance, [_USUAL_ORDER * feedback], limit=10)
     if others or (order and focus is not None):
-        raise EstimationError("Give disturbance as one number, and as 0 with a focus.")
+        raise EstimationError('Give disturbance as one number, and as "none" with a focus.')
 
     fit = fit_process(record, code, order, initial, band_filter(focus, record.signals.dt))
     if prior is not None:  # A prior may move a dead time out of its sample.
-        fit = replace(fit, family=ProcessFamily(record, code, order))
-    result = penalized(fit, prior, tuning, scale)
-    values, factor = (
-        scale * result.fit.theta[: len(scale)],
-        scale[:, None] * result.fit.factor[: len(scale)],
-    )
+        fit = penalized(
+            replace(fit, family=ProcessFamily(record, code, order)), prior, tuning, scale
+        )
+    fields = physical(fit, names, scale * fit.theta[: len(scale)], scale)
     notes = [start_note(fit)]
     notes += ["The record shows feedback, so the disturbance was modelled too."] * feedback
     report = {
         "orders": {"structure": str(code), "disturbance": order},
-        "notes": tuple(notes),
-        "warnings": _doubts(names, values, factor),
+        "notes": notes,
+        "warnings": _doubts(*fields.values()),
         "findings": {"feedback": True} if feedback else {},
     }
-    fields: dict[str, Any] = {
-        "parameter_names": names,
-        "parameter_values": values,
-        "parameter_factor": factor,
-    }
-    return warned(
-        model_of(result, "Process model", report, kind=ProcessModel, structure=str(code), **fields)
-    )
+    model = model_of(fit, "Process model", report, kind=ProcessModel, structure=str(code), **fields)
+    return warned(model)
 
 
 def _parameters(record: Record, code: ProcessCode) -> tuple[tuple[str, ...], Array]:
@@ -101,10 +100,8 @@ def _parameters(record: Record, code: ProcessCode) -> tuple[tuple[str, ...], Arr
         )
     if np.count_nonzero(record.weight) < inputs * (len(code.names) + code.order) + 4:
         raise EstimationError(f"The record is too short for {code}. Use a simpler structure.")
-    gains = scaling.y_scale / scaling.u_scale / dt**code.integrator
-    scale = [{"Kp": gain, "Zeta": 1.0}.get(name, dt) for gain in gains for name in code.names]
     names = (name + f"[{j}]" * (inputs > 1) for j in range(inputs) for name in code.names)
-    return tuple(names), np.array(scale)
+    return tuple(names), code.units(scaling.y_scale / scaling.u_scale, dt)
 
 
 def _doubts(names: tuple[str, ...], values: Array, factor: Array) -> tuple[str, ...]:

@@ -9,16 +9,16 @@ from regsysid._threads import single_threaded
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
-from regsysid.estimators.from_family import model_of, penalized
+from regsysid.estimators.from_family import model_of
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.remarks import no_effect, plain_order
-from regsysid.models.building import unit_scales
 from regsysid.models.linear import LinearModel
 from regsysid.models.model import warned
 from regsysid.prediction_error.focus import band_filter
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.prediction_error.state_space.black_box import BlackBox, by_entries
-from regsysid.prediction_error.state_space.family import Fit
+from regsysid.prediction_error.state_space.descent import penalized
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.search.orders import by_channel, order_choices
 from regsysid.search.state_space.black_box import without_inputs
 from regsysid.search.state_space.orders import OrderSearch
@@ -77,16 +77,16 @@ def state_space(
     family = fit.family
     assert isinstance(family, BlackBox)
     if prior is not None:  # A penalty tells one basis from another, so no entry is held.
-        fit = by_entries(fit)
-    result = penalized(fit, prior, tuning, unit_scales(record, fit.system)[family.entries])
+        units = fit.system.units(record.scaling.u_scale, record.scaling.y_scale)
+        fit = penalized(by_entries(fit), prior, tuning, units[family.entries])
     found = plain_order([fit.system.lags + ~family.direct])
     report = {
         "orders": {"order": fit.system.order, "nk": found},
         "candidates": chosen.candidates,
-        "notes": _notes(result.fit, refine),
+        "notes": _notes(fit, refine),
         "warnings": [no_effect("the outputs")] * bool(silent),
     }
-    return warned(model_of(result, "State space", report, family.entries))
+    return warned(model_of(fit, "State space", report, family.entries))
 
 
 def _delay_choices(

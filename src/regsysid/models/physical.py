@@ -149,12 +149,13 @@ class ProcessModel(PhysicalModel):
 
     @property
     def _inputs(self) -> list[dict[str, float]]:
-        return self._code.named(self.parameter_values)
+        rows = self.parameter_values.reshape(len(self.inputs), -1).tolist()
+        return [dict(zip(self._code.names, row, strict=True)) for row in rows]
 
     def _each(self, name: str, values: Array | None = None) -> Any:
-        inputs = self._inputs if values is None else self._code.named(values)
-        found = [own.get(name, 0.0) for own in inputs]
-        return found[0] if len(found) == 1 else np.array([found])
+        named = self._code.named(self.parameter_values if values is None else values)
+        found = named.get(name, np.zeros(len(self.inputs)))
+        return found.item() if len(found) == 1 else np.array([found])
 
     def _unit(self, name: str, j: int) -> str:
         signals = self.signals

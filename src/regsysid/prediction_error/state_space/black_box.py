@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dgesv, dgetrf, dsyev
 
 from regsysid._limits import MAX_STATES, check_limit
 from regsysid._types import Array, Ints, Mask
-from regsysid.dynamics.kalman import reflected, with_stable_predictor
+from regsysid.dynamics.kalman import with_stable_predictor
+from regsysid.dynamics.stability import reflected
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.state_space.family import Family, Fit, minimize
+from regsysid.prediction_error.state_space.descent import minimize, started
+from regsysid.prediction_error.state_space.family import Family
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.prediction_error.state_space.innovations import Innovations
 
 
@@ -77,16 +81,15 @@ def by_entries(fit: Fit) -> Fit:
     return replace(fit, family=family, theta=theta)
 
 
-def refine(
+def black_box(
     errors: Innovations,
     system: StateSpace,
     *,
     free_run: bool = False,
     radius: float = np.inf,
     direct: Mask | None = None,
-    iterations: int = 200,
 ) -> Fit:
-    """Minimize the prediction error from a system, keeping its order and dead times.
+    """A system as the start of a search among those of its order and dead times.
 
     Args:
         errors: The record. Its ``skip`` should cover the dead times.
@@ -94,16 +97,20 @@ def refine(
         free_run: Fit the free-run error, with K = 0 and a stable A.
         radius: What the poles of A must stay inside; 1 keeps it stable.
         direct: Which inputs have a column of D; by default those whose column isn't zero.
-        iterations: The most steps. With none, the start is only evaluated.
     """
     check_limit("The number of states", system.order, MAX_STATES, "Reduce the order.")
     direct = np.asarray(system.D.any(axis=0) if direct is None else direct)
     system = replace(system, D=system.D * direct, K=system.K * (not free_run))
     edge = min(radius, 1) if free_run else radius
-    if system.radius >= edge - 1e-12:
+    if edge < np.inf and system.radius >= edge - 1e-12:
         system = replace(system, A=edge * reflected(system.A / edge))
     family = BlackBox(_balanced(with_stable_predictor(system)), direct, free_run, radius)
-    return minimize(errors, family, family.theta, iterations)
+    return started(errors, family, family.theta)
+
+
+def refine(errors: Innovations, system: StateSpace, iterations: int = 200, **options: Any) -> Fit:
+    """Minimize the prediction error from a system. The options are those of ``black_box``."""
+    return minimize(black_box(errors, system, **options), iterations)
 
 
 def _balanced(system: StateSpace) -> StateSpace:

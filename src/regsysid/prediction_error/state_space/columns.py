@@ -14,8 +14,9 @@ class Columns(NamedTuple):
     """The columns of one Jacobian. ``M``, ``places``, ``slopes`` and ``S`` are as for ``sweep``.
 
     Attributes:
-        parameters: How many of the columns are the model's own.
-        own: How many, at the end, belong to each experiment alone.
+        forced: How many of them have a change dM. The rest are those of the first state.
+        nuisance: How many, at the end, aren't the model's own.
+        own: How many of those, at the end, belong to each experiment alone.
     """
 
     M: Array
@@ -23,29 +24,36 @@ class Columns(NamedTuple):
     slopes: Array
     S: Array
     lags: Ints
-    parameters: int = 0
+    forced: int = 0
+    nuisance: int = 0
     own: int = 0
 
-    def projections(self, sums: Array) -> Array:
-        """For each experiment, the map from all columns to [J e] with the nuisance taken out."""
-        count, width, p = len(sums), sums.shape[1], self.parameters
-        own, shared = slice(width - 1 - self.own, -1), slice(p, width - 1 - self.own)
+    def bare(self) -> "Columns":
+        """No columns, for the errors alone."""
+        return Columns(self.M, self.places[:0], self.slopes[:0], self.S[:, :0], self.lags)
+
+    def regressed(self, sums: Array) -> Array:
+        """From each experiment's sums, the regression of [e J] on the nuisance there."""
+        kept, own = sums.shape[1] - self.nuisance, sums.shape[1] - self.own
         # What is lost in the rounding of the sums stays near zero.
-        ridged = sums + (1e-13 * sums + 1e-200) * np.eye(width)
-        maps = np.zeros((count, 1, 1)) + np.eye(width)
-        maps[:, own] -= np.linalg.solve(ridged[:, own, own], sums[:, own])
-        if shared.stop > p:
-            left = (maps.transpose(0, 2, 1)[:, shared] @ ridged @ maps).sum(axis=0)
-            maps -= maps[:, :, shared] @ dgesv(left[:, shared], left)[2]
-        maps[:, :, p] = maps[:, :, -1]
-        return maps[:, :, : p + 1]
+        sums = sums[:, kept:].copy()
+        diagonal = np.einsum("kii->ki", sums[:, :, kept:])
+        diagonal += 1e-13 * diagonal + 1e-200
+        if len(sums) == 1 and self.nuisance:
+            return np.asarray(dgesv(sums[0, :, kept:], sums[0, :, :kept])[2][None])
+        shared, alone = np.split(sums, [own - kept], axis=1)
+        each = np.linalg.solve(alone[:, :, own:], alone[:, :, :own])
+        left = np.sum(shared[:, :, :own] - shared[:, :, own:] @ each, axis=0)
+        common = np.linalg.solve(left[:, kept:], left[:, :kept])
+        each = each[:, :, :kept] - each[:, :, kept:] @ common
+        return np.hstack([np.broadcast_to(common, (len(sums), *common.shape)), each])
 
 
 class Layout(NamedTuple):
     """A system as ``sweep`` takes it, with the ways in which its experiments may start.
 
     Attributes:
-        M: [A B K; C D 0].
+        M: [A B K 0; C D 0 0].
         offsets: The directions in which (u0, y0) may move.
         constants: What each of them adds to the equations.
         at_rest: Whether the first state is zero, and each experiment has offsets of its own.
@@ -54,52 +62,45 @@ class Layout(NamedTuple):
     M: Array
     offsets: Array
     constants: Array
-    lags: Ints
-    order: int
+    system: StateSpace
     at_rest: bool
 
     @classmethod
     def of(cls, system: StateSpace, offset: bool, at_rest: bool) -> Self:
         """The layout of a system, with or without an operating point to fit."""
         n, (ny, nu) = system.order, system.shape
-        M = np.zeros((n + ny, n + nu + ny))
-        M[_spots(n, nu, ny)] = system.vector
+        M = np.zeros((n + ny, n + nu + ny + 1))
+        M.put(_spots(n, nu, ny), system.vector)
         offsets = np.eye(nu + ny, ny * offset, -nu)
         if offset and not at_rest:
             offsets = _off_balance(system, offsets)
         constants = -M[:, n : n + nu] @ offsets[:nu]
         constants[n:] += offsets[nu:]
-        return cls(M, offsets, constants, system.lags, n, at_rest)
+        return cls(M, offsets, constants, system, at_rest)
 
-    def bare(self) -> Columns:
-        """No columns, for the errors alone."""
-        S = np.zeros((self.order + 3, 0))
-        return Columns(self.M, np.empty((0, 3), np.int64), np.empty(0), S, self.lags)
+    @property
+    def spots(self) -> Ints:
+        """The place in M, flattened, of each entry of the system's vector."""
+        return _spots(self.system.order, *self.system.shape[::-1])
 
     def columns(self, tangent: Array | None = None) -> Columns:
         """The nuisance, after any parameters that move the system's vector by ``tangent``."""
-        M, n, levels = self.M, self.order, self.offsets.shape[1]
+        n, levels = self.system.order, self.offsets.shape[1]
         p, states = 0 if tangent is None else tangent.shape[1], 0 if self.at_rest else n
-        row, level = self.constants.nonzero()
-        places, slopes = (
-            np.array([row, 0 * row + M.shape[1], p + level]),
-            self.constants[row, level],
-        )
+        changes = np.zeros((p + levels, *self.M.shape))
+        changes[p:, :, -1] = self.constants.T
         if tangent is not None:
-            entry, parameter = tangent.nonzero()
-            rows, columns = _spots(n, len(self.lags), len(M) - n)
-            places = np.concatenate([places, [rows[entry], columns[entry], parameter]], axis=1)
-            slopes = np.concatenate([slopes, tangent[entry, parameter]])
-        S, own = np.eye(n + 3, p + levels + states, p + levels), levels if self.at_rest else states
-        return Columns(M, places.T.astype(np.int64, order="C"), slopes, S, self.lags, p, own)
+            changes.reshape(-1, self.M.size)[:p, self.spots] = tangent.T
+        places, S = changes.ravel().nonzero()[0], np.eye(n + 3, p + levels + states, p + levels)
+        counts = p + levels, levels + states, levels if self.at_rest else states
+        return Columns(self.M, places, changes.take(places), S, self.system.lags, *counts)
 
 
 @lru_cache
-def _spots(n: int, nu: int, ny: int) -> tuple[Ints, Ints]:
-    """The row and the column of M for each entry of a system's vector."""
-    grid = np.arange((n + ny) * (n + nu + ny)).reshape(n + ny, -1)
+def _spots(n: int, nu: int, ny: int) -> Ints:
+    grid = np.arange((n + ny) * (n + nu + ny + 1)).reshape(n + ny, -1)[:, :-1]
     parts = grid[:n, :n], grid[:n, n:-ny], grid[n:, :n], grid[n:, n:-ny], grid[:n, -ny:]
-    return np.divmod(np.concatenate([part.ravel() for part in parts]), n + nu + ny)
+    return np.concatenate([part.ravel() for part in parts])
 
 
 def _off_balance(system: StateSpace, levels: Array) -> Array:

@@ -10,14 +10,14 @@ lets a search slide along the edge, where refused steps would leave every parame
 import numpy as np
 
 from regsysid._types import Array
-from regsysid.dynamics.kalman import spectral_radius
+from regsysid.dynamics.stability import spectral_radius
 from regsysid.dynamics.statespace import StateSpace
 
 
 def fence(
     system: StateSpace, samples: float, tangent: Array | None = None, radius: float = 0.0
-) -> tuple[Array, Array]:
-    """Terms whose squares, in noise variances, are the barrier; and their slopes.
+) -> tuple[Array, Array] | None:
+    """Terms whose squares, in noise variances, are the barrier, and their slopes; or None.
 
     Args:
         system: The model.
@@ -25,10 +25,10 @@ def fence(
         tangent: The derivative of ``system.vector``, (entries, parameters), if slopes are wanted.
         radius: If given, fence the poles of A within it, instead of those of A − KC.
     """
-    zone, count = min(30 / samples, 0.05), 0 if tangent is None else tangent.shape[1]
+    zone = min(30 / samples, 0.05)
     matrix = system.A / radius if radius else system.A - system.K @ system.C
     if spectral_radius(matrix) <= 1 - zone:
-        return np.empty(0), np.empty((0, count))
+        return None
     poles, right = np.linalg.eig(matrix)
     near = np.abs(poles) > 1 - zone
     gap = np.maximum(1 - np.abs(poles[near]), 1e-16)

@@ -1,7 +1,8 @@
 """Grey boxes: systems whose matrices a user's function builds from physical parameters."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ from regsysid._errors import EstimationError
 from regsysid._limits import MAX_ORDER, check_limit
 from regsysid._types import Array
 from regsysid.data.record import Record
-from regsysid.dynamics.kalman import kalman_gain
+from regsysid.dynamics.kalman import kalman_gain, observer_gains
 from regsysid.dynamics.sampling import Matrices, integrals, sample, sample_noise
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.state_space.family import Family, differences
+from regsysid.prediction_error.state_space.family import Family, as_vectors, differences
 from regsysid.prediction_error.state_space.innovations import Innovations
 
 _NAMES = {4: "ABCD", 5: "ABCDK", 6: "ABCDQR"}
@@ -57,23 +58,31 @@ class Physics:
         wanted = dict(zip("ABCDKQR", shapes, strict=True))
         return {name: _shaped(name, x, wanted[name]) for name, x in given.items()}
 
-    def sampled(self, values: Mapping[str, float]) -> tuple[StateSpace, Array | None]:
-        """The scaled discrete system, and its innovations' covariance if Q and R were given."""
-        parts, dt = self.matrices(values), self.record.signals.dt
-        if not all(np.isfinite(part).all() for part in parts.values()):
+    def sampled(self, points: Sequence[Mapping[str, float]], gain: bool = True) -> dict[str, Array]:
+        """Stacks of the scaled discrete A, B, C, D and K at some values of the parameters.
+
+        If Q and R are given, "noise" holds the covariances of the innovations. Without ``gain``,
+        the function's noise model is passed over and K is zero.
+        """
+        each, dt = [self.matrices(values) for values in points], self.record.signals.dt
+        parts = {
+            name: np.array([one[name] for one in each]) for name in (each[0] if gain else "ABCD")
+        }
+        if not math.isfinite(sum(part.sum() for part in parts.values())):
             raise np.linalg.LinAlgError("a matrix holds NaN or infinity")
-        plant, K, Q = Matrices(*(parts[name] for name in "ABCD")), parts.get("K"), parts.get("Q")
+        A, B, C, D = plant = Matrices(*(parts[name] for name in "ABCD"))
+        K, Q = parts.get("K", np.zeros(C.mT.shape)), parts.get("Q", ())
         if self.hold:
-            K = None if K is None else integrals(plant.A, K, dt)[1]
-            Q = None if Q is None else sample_noise(plant.A, Q, dt)
-            plant = sample(plant, dt, self.hold)
-        scaling = self.record.scaling
-        system = StateSpace.of(*plant, K).rescaled(1 / scaling.u_scale, 1 / scaling.y_scale)
-        if Q is None:
-            return system, None
-        R = parts["R"] / np.outer(scaling.y_scale, scaling.y_scale)
-        K, noise = kalman_gain(system.A, system.C, Q, R)
-        return StateSpace.of(system.A, system.B, system.C, system.D, K), noise
+            K = integrals(A, K, dt)[1] if "K" in parts else K
+            Q = [sample_noise(a, q, dt) for a, q in zip(A, Q, strict=False)]
+            A, B, C, D = sample(plant, dt, self.hold)
+        u_scale, y_scale = self.record.scaling.u_scale, self.record.scaling.y_scale[:, None]
+        found = {"A": A, "B": B * u_scale, "C": C / y_scale, "D": D * u_scale / y_scale}
+        if "R" not in parts:
+            return found | {"K": K * y_scale.T}
+        R = parts["R"] / (y_scale * y_scale.T)
+        gains, noises = zip(*map(kalman_gain, A, found["C"], Q, R), strict=True)
+        return found | {"K": np.array(gains), "noise": np.array(noises)}
 
 
 @dataclass
@@ -98,10 +107,8 @@ class GreyFamily(Family):
     def __post_init__(self) -> None:
         guess = self.guess
         parts = self.physics.matrices(self.values(np.zeros(len(guess.names))))
-        self.fenced, self.free_run = (
-            self.gain == "estimated",
-            self.gain == "given" and len(parts) == 4,
-        )
+        self.fenced = self.gain == "estimated"
+        self.free_run = self.gain == "given" and len(parts) == 4
         more = np.full(parts["C"].size * self.fenced, np.inf)
         low, high = ((edge - guess.start) / guess.size for edge in (guess.low, guess.high))
         self.bounds = np.r_[low, -more], np.r_[high, more]
@@ -109,69 +116,75 @@ class GreyFamily(Family):
     def values(self, theta: Array) -> dict[str, float]:
         """The free parameters by name, in the user's units."""
         guess = self.guess
-        values = np.clip(
-            guess.start + guess.size * theta[: len(guess.names)], guess.low, guess.high
-        )
-        return dict(zip(guess.names, values.tolist(), strict=True))
+        values = np.maximum(guess.start + guess.size * theta[: len(guess.names)], guess.low)
+        return dict(zip(guess.names, np.minimum(values, guess.high).tolist(), strict=True))
 
     def system(self, theta: Array) -> StateSpace | None:
-        try:
-            with np.errstate(all="ignore"):
-                system = self.physics.sampled(self.values(theta))[0]
-                K = observer_gain(system) if self.gain == "observer" else system.K
-        except EstimationError:
-            raise
-        except (ArithmeticError, ValueError):  # such as a root of a negative value, in a trial step
+        if not (parts := self._stacked(theta[None])):
             return None
-        if self.gain == "estimated":
-            K = theta[len(self.guess.names) :].reshape(K.shape)
-        return StateSpace.of(system.A, system.B, system.C, system.D, K)
+        return StateSpace.of(*(parts[name][0] for name in "ABCDK"))
 
     def tangent(self, theta: Array) -> Array:
-        centre, count = self.system(theta), len(self.guess.names)
-        assert centre is not None
+        count = len(self.guess.names)
 
-        def vector(physical: Array) -> Array:
-            return (self.system(np.r_[physical, theta[count:]]) or centre).vector
+        def vectors(physical: Array) -> Array:
+            points = np.hstack([physical, np.tile(theta[count:], (len(physical), 1))])
+            return as_vectors(map(self._around(theta, points).__getitem__, "ABCDK"))
 
-        own = self._differences(vector, theta[:count])
-        more = len(theta) - count
+        own, more = self._differences(vectors, theta[:count]), len(theta) - count
         return np.hstack([own, np.eye(len(own), more, more - len(own))])
 
     def recentred(self, theta: Array) -> tuple[Family, Array]:
-        return GreyFamily(self.physics, self.guess, self.gain, self.variances, theta), theta
+        return replace(self, anchor=theta) if self.variances else self, theta
 
     def restraints(
         self, theta: Array, system: StateSpace, errors: Innovations, tangent: Array | None = None
     ) -> tuple[Array, Array]:
-        if not self.variances or self.anchor is None:
+        if self.anchor is None:
             return super().restraints(theta, system, errors, tangent)
         whitener = np.linalg.inv(np.linalg.cholesky(errors.noise))
-        weight = np.sqrt(errors.counts.max() / 2)
-        own, anchor = np.isin(np.arange(len(theta)), self.variances), self.anchor
+        own, anchor = list(self.variances), self.anchor
 
-        def misfit(theta: Array) -> Array:
-            try:
-                implied = self.physics.sampled(self.values(np.where(own, theta, anchor)))[1]
-            except (ArithmeticError, ValueError):
-                return np.full(whitener.size, 1e3 * weight)
+        def misfits(variances: Array) -> Array:
+            points = np.tile(anchor, (len(variances), 1))
+            points[:, own] = variances
+            implied = self._around(anchor, points)["noise"]
             values, vectors = np.linalg.eigh(whitener @ implied @ whitener.T)
-            return weight * (vectors * np.log(np.maximum(values, 1e-300)) @ vectors.T).ravel()
+            logarithms = vectors * np.log(np.maximum(values, 1e-300))[:, None] @ vectors.mT
+            return math.sqrt(errors.samples / 2) * as_vectors([logarithms])
 
-        return misfit(theta), np.empty(0) if tangent is None else self._differences(misfit, theta)
+        slopes = np.zeros((whitener.size, 0 if tangent is None else len(theta)))
+        if tangent is not None:
+            slopes[:, own] = self._differences(misfits, theta[own], own)
+        return misfits(theta[None, own])[0], slopes
 
-    def _differences(self, function: Callable[[Array], Array], theta: Array) -> Array:
-        guess, count = self.guess, len(theta)
-        sizes = np.maximum(np.abs(guess.start / guess.size + theta), 1e-3)
-        return differences(function, theta, sizes, (self.bounds[0][:count], self.bounds[1][:count]))
+    def _stacked(self, points: Array) -> dict[str, Array]:
+        """``Physics.sampled`` at each row, with this family's K; empty if any has no member."""
+        try:
+            with np.errstate(all="ignore"):
+                parts = self.physics.sampled([*map(self.values, points)], self.gain == "given")
+                if self.gain == "observer":
+                    parts["K"] = observer_gains(parts["A"], parts["B"], parts["C"])
+        except EstimationError:
+            raise
+        except (ArithmeticError, ValueError):  # such as a root of a negative value, in a trial step
+            return {}
+        if self.gain == "estimated":
+            parts["K"] = points[:, len(self.guess.names) :].reshape(parts["K"].shape)
+        return parts
 
+    def _around(self, theta: Array, points: Array) -> dict[str, Array]:
+        """``_stacked``, with θ standing in for the points that have no member."""
+        return self._stacked(points) or self._stacked(
+            np.array([point if self._stacked(point[None]) else theta for point in points])
+        )
 
-def observer_gain(system: StateSpace) -> Array:
-    """The Kalman gain for disturbances as large as the inputs, and sensors ten times as good."""
-    A, B, C = system.A, system.B, system.C
-    reach = np.hstack([np.linalg.matrix_power(A, k) @ B for k in range(len(A))])
-    Q = B @ B.T + 1e-6 * np.diag(np.sum(reach**2, axis=1))
-    return kalman_gain(A, C, Q, 0.01 * np.eye(len(C)))[0]
+    def _differences(
+        self, function: Callable[[Array], Array], theta: Array, places: list[int] | None = None
+    ) -> Array:
+        guess, (low, high), own = self.guess, self.bounds, places or slice(len(theta))
+        sizes = np.maximum(np.abs((guess.start / guess.size)[own] + theta), 1e-3)
+        return differences(function, theta, sizes, (low[own], high[own]))
 
 
 def _numbers(name: str, value: Any) -> Array:

@@ -5,9 +5,11 @@ for at every system, and projected out of the Jacobian (variable projection), so
 model's own parameters alone. The Jacobian is summed a stretch at a time, and never held whole.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,21 +18,24 @@ from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.prediction_error.driver import NormalEquations
 from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.state_space.columns import Columns, Layout
+from regsysid.prediction_error.state_space.excerpts import Excerpt, excerpts
 
-EXACT = 1e-26
+_EXACT = 1e-26
 """An error variance this small, on signals of unit variance, is rounding."""
 _STRETCH = 2**15
 """Numbers of the Jacobian that are held at a time, so that they stay in the cache."""
+_MANY = 2000
+"""Products a sample in JᵀJ, above which a long record's are estimated."""
 
 
 class Point(NamedTuple):
-    """What each experiment runs from: (experiments, ·) first states and operating points."""
+    """What each experiment runs from: (experiments, ·) first states, and (u0, y0)."""
 
     x0: Array
-    u0: Array
-    y0: Array
+    level: Array
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,15 @@ class Run:
         loss: Their weighted sum of squares.
     """
 
-    system: StateSpace
     layout: Layout
     point: Point
     errors: Array
     loss: float
+
+    @property
+    def system(self) -> StateSpace:
+        """What was run."""
+        return self.layout.system
 
 
 class Innovations:
@@ -65,11 +74,13 @@ class Innovations:
         self, record: Record, skip: int = 0, at_rest: bool = False, band: Prefilter | None = None
     ) -> None:
         self.record, self.skip, self.at_rest, self.band = record, skip, at_rest, band
-        self._spans = [(e.start, e.stop) for e in record.experiments if e.stop - e.start > skip]
-        self.seen = record.weight > 0
+        spans = [(e.start + skip, e.stop) for e in record.experiments if e.stop - e.start > skip]
+        self._whole = [Excerpt(number, *span) for number, span in enumerate(spans)]
+        self.seen = np.greater(record.weight, 0, order="C")
         for experiment in record.experiments:
             self.seen[experiment][:skip] = False
         self.counts = np.array([np.count_nonzero(column) for column in self.seen.T])
+        self.samples = int(self.counts.max())
         if not self.counts.all():
             raise EstimationError(
                 f"No measured output is left after the {skip} samples that the delay takes. "
@@ -86,30 +97,31 @@ class Innovations:
                 np.vstack([self._masks, masks]),
                 1 + which.ravel(),
             )
-        starts = [first for first, _ in self._spans]
-        self._first_inputs = record.u[starts] * at_rest * record.offset
+        u0 = record.u[[start - skip for start, _ in spans]] * (at_rest and record.offset)
+        self._first_levels = np.hstack([u0, np.zeros((len(spans), len(self.counts)))])
         self.share = band.power(len(record)) if band else 1.0
-        self._weigh(np.eye(len(self.counts)))
+        self.noise, self.variance = np.eye(len(self.counts)), 1.0
+        self._whiteners = self._masks[:, :, None] * self.noise
 
     def weighted(self, noise: Array) -> Self:
         """The same errors, weighted by the inverse of a covariance scaled to a determinant of 1."""
         other = copy(self)
-        other._weigh(noise)
+        other.noise, other.variance = noise, mean_variance(noise)
+        if len(noise) > 1:
+            pairs = self._masks[:, :, None] & self._masks[:, None, :]
+            roots = np.linalg.cholesky(np.where(pairs, noise / other.variance, np.eye(len(noise))))
+            other._whiteners = np.ascontiguousarray(np.linalg.inv(roots) * pairs)
         return other
-
-    def _weigh(self, noise: Array) -> None:
-        self.noise = noise
-        self.variance = float(np.exp(np.linalg.slogdet(noise)[1] / len(noise)))
-        pairs = self._masks[:, :, None] & self._masks[:, None, :]
-        roots = np.linalg.cholesky(np.where(pairs, noise / self.variance, np.eye(len(noise))))
-        self._whiteners = np.ascontiguousarray(np.linalg.inv(roots) * pairs)
 
     def covariance(self, errors: Array) -> Array:
         """The errors' covariance, positive definite. Correlations need enough complete samples."""
-        size = np.sqrt(np.einsum("ti,ti->i", errors, errors) / self.counts + EXACT)
+        size = np.sqrt(np.einsum("ti,ti->i", errors, errors) / self.counts + _EXACT)
+        if len(size) == 1:
+            return size[None] ** 2
         correlation = np.eye(len(size))
-        if len(size) > 1 and len(whole := errors[self._patterns == 0]) >= 10 * len(size):
-            products = whole.T @ whole / len(whole) + EXACT * correlation
+        whole = errors.compress(self._patterns == 0, 0) if len(self._masks) > 1 else errors
+        if len(whole) >= 10 * len(size):
+            products = whole.T @ whole / len(whole) + _EXACT * correlation
             root = np.sqrt(products.diagonal())
             correlation = (products / np.outer(root, root) + 1e-10 * correlation) / (1 + 1e-10)
         return correlation * np.outer(size, size)
@@ -118,8 +130,8 @@ class Innovations:
         """How many first states and offsets are fitted."""
         levels = len(self.counts) * self.record.offset
         if self.at_rest:
-            return levels * len(self._spans)
-        return levels + system.order * len(self._spans)
+            return levels * len(self._whole)
+        return levels + system.order * len(self._whole)
 
     def rows(self, system: StateSpace) -> float:
         """How many independent errors are left for the parameters."""
@@ -127,78 +139,121 @@ class Innovations:
 
     def run(self, system: StateSpace) -> Run:
         """The errors from the first states and the operating point that make them least."""
-        count, (ny, nu), u0 = len(self._spans), system.shape, self._first_inputs
-        point = Point(np.zeros((count, system.order)), u0, np.zeros((count, ny)))
-        errors = np.zeros(self._y.shape)
+        n, errors, loss = system.order, np.zeros(self._y.shape), 0.0
+        point = Point(np.zeros((len(self._whole), n)), self._first_levels)
         with np.errstate(all="ignore"):
             layout = Layout.of(system, self.record.offset, self.at_rest)
             columns = layout.columns()
-            sums = self._sums(columns, point)
-            if not np.isfinite(sums).all():
-                return Run(system, layout, point, errors, np.inf)
-            steps = -columns.projections(sums)[:, :-1, 0]
-            moves = steps[:, : layout.offsets.shape[1]] @ layout.offsets.T
-            x0 = point.x0 if self.at_rest else steps[:, -system.order :]
-            point = Point(x0, u0 + moves[:, :nu], moves[:, nu:])
-            stretches = self._stretches(layout.bare(), point, errors)
-            loss = sum(float(np.vdot(rows, rows)) for _, _, rows in stretches)
-        return Run(system, layout, point, errors, loss)
+            sums = self._sums(columns, point, self._whole)
+            if not math.isfinite(sums.sum()):
+                return Run(layout, point, errors, math.inf)
+            steps = columns.regressed(sums)[:, :, 0]
+            level = point.level + steps[:, : columns.forced] @ layout.offsets.T
+            point = Point(point.x0 if self.at_rest else steps[:, -n:], level)
+            for _, t, z, rows in self._stretches(columns.bare(), point, self._whole):
+                errors[t] = z[:, -1 - len(self.counts) : -1]
+                loss += float(np.vdot(rows, rows))
+        return Run(layout, point, errors, loss)
 
-    def sums(self, run: Run, tangent: Array) -> Array:
-        """[J e]ᵀ[J e], for the parameters that move ``system.vector`` by ``tangent``'s columns."""
-        columns = run.layout.columns(tangent)
-        sums = self._sums(columns, run.point)
-        maps = columns.projections(sums)
-        return np.sum(maps.transpose(0, 2, 1) @ sums @ maps, axis=0)
+    def normal(self, run: Run, tangent: Array) -> NormalEquations:
+        """JᵀJ and Jᵀe, for the parameters that move ``system.vector`` by ``tangent``'s columns.
 
-    def projected(self, run: Run, tangent: Array) -> Iterator[tuple[int, int, Array]]:
-        """[J e] itself, by stretches: the experiment, the first sample, and (·, outputs, p + 1)."""
-        columns = run.layout.columns(tangent)
-        maps = columns.projections(self._sums(columns, run.point))
-        for number, first, rows in self._stretches(columns, run.point):
-            yield number, first, np.tensordot(rows, maps[number], 1)
+        With many parameters and a long record, JᵀJ is estimated from excerpts. Jᵀe is always
+        exact, so a search ends at the same point.
+        """
+        columns, parts, kept = run.layout.columns(tangent), self._whole, 1 + tangent.shape[1]
+        if len(self.counts) * kept**2 > _MANY and not self.band:
+            memory = run.system.predictor.memory(len(self.record))
+            parts = excerpts(self._inputs(columns.lags), parts, memory)
+        sums = self._sums(columns, run.point, parts)
+        left = (sums[:, :kept, :kept] - sums[:, :kept, kept:] @ columns.regressed(sums)).sum(axis=0)
+        moment = left[0, 1:] if parts is self._whole else self.moment(run, tangent)
+        return NormalEquations(left[1:, 1:], moment, self.rows(run.system))
 
-    def _sums(self, columns: Columns, point: Point) -> Array:
+    def moment(self, run: Run, tangent: Array) -> Array:
+        """Jᵀe without a band, by one pass each way, whatever the number of parameters."""
+        from regsysid.prediction_error.state_space.sensitivity import adjoints
+
+        columns, precisions = run.layout.columns().bare(), self._whiteners.mT @ self._whiteners
+        slope = np.zeros(columns.M.shape)
+        for part in self._whole:
+            signals = (x[part.start : part.stop] for x in (run.errors, self.seen, self._patterns))
+            pulls = adjoints(columns.M.T.copy(), *signals, precisions)
+            for _, t, z, _ in self._stretches(columns, run.point, [part]):
+                slope += pulls[t.start - part.start : t.stop - part.start].T @ z
+        return slope.take(run.layout.spots) @ tangent
+
+    def projected(self, run: Run, tangent: Array) -> Iterator[tuple[int, slice, Array]]:
+        """[e J] itself, by stretches: the experiment, the samples, and (·, outputs, 1 + p)."""
+        columns, kept = run.layout.columns(tangent), np.eye(1 + tangent.shape[1])
+        weights = columns.regressed(self._sums(columns, run.point, self._whole))
+        maps = [np.vstack([kept, -own]) for own in weights]
+        for part, t, _, rows in self._stretches(columns, run.point, self._whole):
+            yield part.number, t, np.tensordot(rows, maps[part.number][: rows.shape[2]], 1)
+
+    def _sums(self, columns: Columns, point: Point, parts: list[Excerpt]) -> Array:
         width = columns.S.shape[1] + 1
-        sums = np.zeros((len(self._spans), width, width))
-        for number, _, rows in self._stretches(columns, point):
-            flat = rows.reshape(-1, width)
-            sums[number] += flat.T @ flat
+        sums = np.zeros((len(self._whole), width, width))
+        for part, _, _, rows in self._stretches(columns, point, parts):
+            flat = rows.reshape(-1, live := rows.shape[2])
+            sums[part.number, :live, :live] += part.weight * (flat.T @ flat)
         return sums
 
     def _stretches(
-        self, columns: Columns, point: Point, errors: Array | None = None
-    ) -> Iterator[tuple[int, int, Array]]:
+        self, columns: Columns, point: Point, parts: list[Excerpt]
+    ) -> Iterator[tuple[Excerpt, slice, Array, Array]]:
+        """The samples, z and rows of one ``sweep`` after another.
+
+        Rows lack the first state's columns once those have died away. The offsets' columns settle
+        too, and are then left in place for as long as no output is missing.
+        """
         from regsysid.prediction_error.state_space.sensitivity import sweep
 
-        u, shape = self._inputs(columns.lags), (len(self.counts), columns.S.shape[1] + 1)
-        length = min(max(_STRETCH // (shape[0] * shape[1]), 128), len(u))
-        buffer, spare = np.empty((length, *shape)), np.empty((length, shape[0]))
-        for number, (start, stop) in enumerate(self._spans):
-            x, S = point.x0[number].copy(), columns.S.copy()
-            advance = streaming([self.band] * shape[0], shape[1]) if self.band else None
-            for first in range(start + self.skip, stop, length):
-                t = slice(first, min(first + length, stop))
-                rows = buffer[: t.stop - first]
-                signals = u[t] - point.u0[number], self._y[t] - point.y0[number], self.seen[t]
-                results = x, S, spare if errors is None else errors[t], rows
-                sweep(*columns[:3], *signals, self._whiteners, self._patterns[t], *results)
-                # What has decayed would linger as subnormal numbers, which are slow.
-                S[np.abs(S) < 1e-150] = 0
+        u, outputs, forced = self._inputs(columns.lags), len(self.counts), columns.forced
+        width, still = columns.S.shape[1] + 1, columns.bare()
+        length = min(max(_STRETCH // (outputs * width + columns.M.shape[1]), 128), len(u))
+        buffer, z = np.empty(length * outputs * width), np.empty((length, columns.M.shape[1]))
+        for part in parts:
+            x, level, S = point.x0[part.number].copy(), point.level[part.number], columns.S.copy()
+            S = S[:, :forced].copy() if part.lead else S
+            advance = streaming([self.band] * outputs, width) if self.band else None
+            lead, settled = range(part.start - part.lead, part.start, length), False
+            for first, last in pairwise([*lead, *range(part.start, part.stop, length), part.stop]):
+                t, shape = slice(first, last), (last - first, outputs, S.shape[1] + 1)
+                rows, own = np.ndarray(shape, float, buffer), z[: last - first]
+                settled = settled and not self._patterns[t].any()
+                signals = u[t], self._y[t], self.seen[t], self._patterns[t], self._whiteners, level
+                moved, slopes = (still, still.S) if settled else (columns, S)
+                sweep(*moved[:3], *signals, x, slopes, own, rows)
+                if last < part.stop and S.size and not settled:
+                    S[np.abs(S) < 1e-100] = (
+                        0  # It would linger as subnormal numbers, which are slow.
+                    )
+                    if not advance and S.shape[1] > forced and not S[:, forced:].any():
+                        S = S[:, :forced].copy()
+                    elif not advance and columns.nuisance == width - 1:
+                        change = np.ptp(rows[:, :, 1:], axis=0).max()
+                        settled = change < 1e-13 * np.abs(rows[0, :, 1:]).max()
+                        settled &= not self._patterns[t].any()
                 if advance:
                     advance(rows)
-                yield number, first, rows
+                if first >= part.start:
+                    yield part, t, own, rows
 
     def _inputs(self, lags: Ints) -> Array:
         if self._delayed[0] != lags.tobytes():
             u = np.array(self.record.u, order="C")
-            for start, stop in self._spans:
-                for j in np.flatnonzero(lags):
-                    given, lag = self.record.u[start:stop, j], min(lags[j], stop - start)
-                    u[start : start + lag, j] = given[0] * (self.record.offset or not self.at_rest)
-                    u[start + lag : stop, j] = given[: len(given) - lag]
+            for rows, j in product(self.record.experiments, np.flatnonzero(lags)):
+                given, late = self.record.u[rows, j], u[rows, j]
+                late[: lags[j]] = given[0] * (self.record.offset or not self.at_rest)
+                late[lags[j] :] = given[: -lags[j]]
             self._delayed = lags.tobytes(), u
         return self._delayed[1]
+
+
+def mean_variance(noise: Array) -> float:
+    """The geometric mean of a covariance's eigenvalues."""
+    return math.exp(np.linalg.slogdet(noise)[1] / len(noise))
 
 
 def streaming(filters: Sequence[Prefilter], width: int) -> Callable[[Array], None]:

@@ -9,10 +9,10 @@ import numpy as np
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
-from regsysid.dynamics.reflections import from_reflections
-from regsysid.dynamics.sampling import whole_lag
+from regsysid.dynamics.sampling import sample_ahead, whole_lags
+from regsysid.dynamics.stability import from_reflections
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.state_space.family import Family, differences
+from regsysid.prediction_error.state_space.family import Family, as_vectors, differences
 
 _LARGEST_REFLECTION = 0.9999
 
@@ -59,10 +59,6 @@ class ProcessFamily(Family):
         """Where each input's parameter of that name is in θ."""
         return np.flatnonzero([name == other for other in self._names])
 
-    def values(self, theta: Array) -> list[dict[str, float]]:
-        """Each input's parameters by name."""
-        return self.code.named(theta[: len(self._names)])
-
     def ordered(self, theta: Array) -> Array:
         """The same model with each input's longest time constant first."""
         ordered, places = theta.copy(), [self.code.names.index(name) for name in self.code.lags]
@@ -79,30 +75,37 @@ class ProcessFamily(Family):
                 yield np.clip(other, *self.bounds)
 
     def system(self, theta: Array) -> StateSpace:
-        return self._behind(theta, self._lags(theta))
+        lags = self.whole_lags(theta)
+        A, B, C, D, K = (part[0] for part in self._stacked(theta[None], lags))
+        return StateSpace(A, B, C, D, K, lags)
 
     def tangent(self, theta: Array) -> Array:
-        sizes, lags = np.maximum(np.abs(theta), 1e-3), self._lags(theta)
+        sizes, lags = np.maximum(np.abs(theta), 1), self.whole_lags(theta)
         for k, name in enumerate(self._names):
-            if name in ("Kp", "Tz", "Zeta"):
-                sizes[k] = max(sizes[k], 1)
-        sizes[self.places("Td")] = 1
-        sizes[len(self._names) :] = 1
-        return differences(lambda t: self._behind(t, lags).vector, theta, sizes)
+            if name not in ("Kp", "Tz", "Zeta"):
+                sizes[k] = 1 if name == "Td" else theta[k]
+        return differences(lambda points: as_vectors(self._stacked(points, lags)), theta, sizes)
 
-    def _lags(self, theta: Array) -> Ints:
-        return np.array([whole_lag(v.get("Td", 0.0)) for v in self.values(theta)], np.int64)
+    def whole_lags(self, theta: Array) -> Ints:
+        """The samples that cover each input's dead time."""
+        values = self.code.named(theta[: len(self._names)])
+        return whole_lags(values.get("Td", 0 * values["Kp"]))
 
-    def _behind(self, theta: Array, lags: Ints) -> StateSpace:
-        n, m, nu = self.code.order, self.disturbance, len(lags)
-        size = n * nu + m
-        A, B, C = np.zeros((size, size)), np.zeros((size, nu)), np.eye(1, size, n * nu)
-        D, K = np.zeros((1, nu)), np.zeros((size, 1))
-        for j, values in enumerate(self.values(theta)):
-            own, one = slice(j * n, (j + 1) * n), slice(j, j + 1)
-            A[own, own], B[own, one], C[:, own], D[:, one] = self.code.sampled(values, lags[j])
+    def _stacked(self, points: Array, lags: Ints) -> list[Array]:
+        """A, B, C, D and K at each row of ``points``, behind so many samples of delay."""
+        count, n, m, nu = len(points), self.code.order, self.disturbance, len(lags)
+        values, size = self.code.named(points[:, : len(self._names)]), n * nu + m
+        ahead = lags - values.get("Td", np.zeros((count, nu)))
+        each = sample_ahead(self.code.continuous(values), 1.0, ahead)
+        A, B, K = (np.zeros((count, size, width)) for width in (size, nu, 1))
+        for j in range(nu):
+            own = slice(j * n, (j + 1) * n)
+            A[:, own, own], B[:, own, j] = each.A[:, j], each.B[:, j, :, 0]
+        C = np.zeros((count, 1, size))
+        C[..., : n * nu] = each.C.reshape(count, 1, -1)
         if m:
-            below, above = (from_reflections(k)[0] for k in theta[-2 * m :].reshape(2, m))
-            A[-m:, -m:] = np.eye(m, k=1) - np.outer(below, np.eye(1, m))
-            K[-m:, 0] = above - below
-        return StateSpace(A, B, C, D, K, lags)
+            rows = [from_reflections(k)[0] for k in points[:, -2 * m :].reshape(-1, m)]
+            below, above = np.array(rows[::2]), np.array(rows[1::2])
+            A[:, -m:, -m:] = np.eye(m, k=1) - below[:, :, None] * np.eye(1, m)
+            C[..., -m], K[:, -m:, 0] = 1, above - below
+        return [A, B, C, each.D.reshape(count, 1, nu), K]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from regsysid.dynamics.balancing import Balanced, truncate
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.dynamics.subspace import Subspace
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.state_space.black_box import BlackBox, refine
-from regsysid.prediction_error.state_space.family import SETTLED, Fit, minimize
+from regsysid.prediction_error.state_space.black_box import BlackBox, black_box, refine
+from regsysid.prediction_error.state_space.descent import minimize, started
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.regression.arx import fit_arx
+from regsysid.search.criteria import shows_effect
 from regsysid.search.feedback import has_feedback
 from regsysid.search.state_space.modes import with_mode
 from regsysid.search.state_space.subspace import subspace
@@ -71,33 +74,20 @@ class StateSpaceSearch:
 
     def first(self, order: int) -> Fit:
         """The subspace estimate."""
-        return self.refined(self.subspace.system(order), 0)
+        return self._refined(self.subspace.system(order), 0)
 
-    def rough(self, order: int, orders: int, near: StateSpace | None = None) -> Fit:
+    def rough(self, order: int, orders: int) -> Fit:
         """A fit that is good enough to compare with those of so many other orders."""
         steps = min(self._steps(order) // orders, 30)
-        starts = self._starts(order, near) if steps else [self.subspace.system(order)]
-        best = min((self.refined(start, 0) for start in starts), key=_objective)
-        return self.refined(best.system, steps) if steps else best
+        return minimize(self._ranked(self._starts(order))[0], steps) if steps else self.first(order)
 
-    def best(self, order: int, near: StateSpace | None = None) -> Fit:
+    def best(self, order: int, near: StateSpace) -> Fit:
         """The best fit from all starts, as far as the allowance goes."""
         affordable = self._steps(order)
-        fit = self._race(self._starts(order, near), affordable)
-        if affordable > 150 and fit.variance > SETTLED and (starts := list(self._replaced(fit))):
+        fit = self._race([*self._starts(order), near], affordable)
+        if affordable > 150 and not fit.is_exact and (starts := list(self._replaced(fit))):
             fit = min(fit, self._race(starts, affordable), key=_objective)
         return fit
-
-    def refined(self, system: StateSpace, iterations: int, radius: float = np.inf) -> Fit:
-        """The fit that so many steps from a system reach, with its poles inside a radius."""
-        return refine(
-            self.errors,
-            system,
-            free_run=self.free_run,
-            radius=radius,
-            direct=self.nk == 0,
-            iterations=iterations,
-        )
 
     def supported(self, fit: Fit) -> Fit:
         """The fit, or one without the unstable or very slow poles that the record doesn't show.
@@ -111,22 +101,22 @@ class StateSpaceSearch:
 
     def _supported(self, fit: Fit, steps: int) -> Fit:
         if fit.system.radius >= 1:
-            stable = self.refined(fit.system, min(steps, _FEW_ITERATIONS), 1.0)
+            stable = self._refined(fit.system, min(steps, _FEW_ITERATIONS), 1.0)
             if self._is_unstable(fit, stable):
                 return fit
-            fit = self._continued(stable, steps)
+            fit = _continued(stable, steps)
         edge = math.exp(-_SETTLING / len(self.record))
-        if fit.system.radius < edge or fit.variance < SETTLED:
+        if fit.system.radius < edge or fit.is_exact:
             return fit
-        faster = self.refined(fit.system, min(steps, _FEW_ITERATIONS), edge)
-        return fit if self._evidence(fit, faster) > _CLEAR else self._continued(faster, steps)
+        faster = self._refined(fit.system, min(steps, _FEW_ITERATIONS), edge)
+        return fit if fit.evidence(faster) > _CLEAR else _continued(faster, steps)
 
     def _is_unstable(self, fit: Fit, stable: Fit) -> bool:
         """Whether a stable model predicts clearly worse, and the record allows for an unstable one.
 
         It does under feedback, and if the output grows as the unstable model's free run does.
         """
-        if stable.variance < SETTLED or self._evidence(fit, stable) < _CLEAR:
+        if stable.is_exact or fit.evidence(stable) < _CLEAR:
             return False
         own, other = (self.errors.run(f.system.plant()).loss for f in (fit, stable))
         return own < other / 10 or self._feedback
@@ -135,20 +125,28 @@ class StateSpaceSearch:
     def _feedback(self) -> bool:
         return has_feedback(self.record)
 
+    def _refined(self, system: StateSpace, steps: int, radius: float = np.inf) -> Fit:
+        return refine(self.errors, system, steps, radius=radius, **self._options)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"free_run": self.free_run, "direct": self.nk == 0}
+
+    def _ranked(self, starts: Iterable[StateSpace]) -> list[Fit]:
+        """The starts as they are, the best first. The first gives the outputs' weights to all."""
+        first, *others = starts
+        fit = self._refined(first, 0)
+        fits = [fit, *(black_box(fit.errors, system, **self._options) for system in others)]
+        return sorted(fits, key=_objective)
+
     def _race(self, starts: Iterable[StateSpace], affordable: int) -> Fit:
         """Each start gets a few steps, and the leaders go on."""
-        fits = sorted((self.refined(start, 0) for start in starts), key=_objective)
+        fits = self._ranked(starts)
         for steps, count in ((6, affordable // 12), (30, min(affordable // 60, 4))):
-            if count > 1 and fits[0].variance > SETTLED:
-                fits = [self._continued(fit, steps) for fit in _distinct(fits)[:count]]
+            if count > 1 and not fits[0].is_exact:
+                fits = [_continued(fit, steps) for fit in _distinct(fits)[:count]]
                 fits.sort(key=_objective)
-        return self._continued(fits[0], self._iterations(fits[0].system.order))
-
-    def _continued(self, fit: Fit, steps: int) -> Fit:
-        if fit.solution and fit.converged:
-            return fit
-        further = self.refined(fit.system, steps, fit.family.radius)
-        return replace(further, iterations=fit.iterations + further.iterations)
+        return _continued(fits[0], self._iterations(fits[0].system.order))
 
     def _replaced(self, fit: Fit) -> Iterator[StateSpace]:
         """Starts that put a fit's weakest states to another use, if it does little with them."""
@@ -157,20 +155,16 @@ class StateSpaceSearch:
             smaller = truncate(fit.system, order - states)
             if smaller.order != order - states:
                 return
-            rest = self.refined(smaller, 10)
-            if self._evidence(fit, rest) > _WEAK * states * (inputs + 2 * outputs):
+            rest = self._refined(smaller, 10)
+            if fit.evidence(rest) > _WEAK * states * (inputs + 2 * outputs):
                 return
             yield from with_mode(rest, states)
 
-    def _evidence(self, fit: Fit, other: Fit) -> float:
-        """Twice the log of the likelihood ratio."""
-        return float(self.errors.counts.sum() * np.log(other.variance / fit.variance))
-
-    def _starts(self, order: int, near: StateSpace | None) -> Iterator[StateSpace]:
+    def _starts(self, order: int) -> Iterator[StateSpace]:
         """Subspace estimates, and reductions of larger models."""
         yield from (self.subspace.system(order, stretch) for stretch in (1, 2, 0.5))
         richer = self.subspace.system(min(2 * order + 2, self.subspace.max_order), 2)
-        for large in (richer, *self._arx, *([near] if near else [])):
+        for large in (richer, *self._arx):
             reduced = [Balanced(large.plant()).truncated(order)]
             reduced += [] if self.free_run else [truncate(large, order)]
             yield from (system for system in reduced if system.order == order)
@@ -201,14 +195,17 @@ class StateSpaceSearch:
 
 
 def without_inputs(fit: Fit) -> Fit | None:
-    """The fit with B and D at zero, if BIC prefers that."""
+    """The fit with B and D at zero, unless the inputs clearly have an effect."""
     system, family = fit.system, fit.family
     assert isinstance(family, BlackBox)
-    silent = replace(system, B=0 * system.B, D=0 * system.D)
-    family = replace(family, centre=silent)
-    other, samples = minimize(fit.errors, family, family.theta, 0), fit.errors.counts.sum()
-    saved = (system.B.size + system.order) * math.log(samples)
-    return other if samples * math.log(other.variance / fit.variance) < saved else None
+    family = replace(family, centre=replace(system, B=0 * system.B, D=0 * system.D))
+    silent, count = started(fit.errors, family, family.theta), system.B.size + system.order
+    effect = shows_effect(fit.evidence(silent), count, fit.errors.counts.sum())
+    return None if effect else minimize(silent, 0)
+
+
+def _continued(fit: Fit, steps: int) -> Fit:
+    return fit if fit.solution and fit.converged else minimize(fit, steps)
 
 
 def _objective(fit: Fit) -> float:

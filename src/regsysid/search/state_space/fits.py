@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 from regsysid.prediction_error.runs import correlation_time
-from regsysid.prediction_error.state_space.family import SETTLED, Fit
+from regsysid.prediction_error.state_space.fit import SETTLED, Fit
 from regsysid.search.criteria import Quality
 
 SKETCH = 4096
 """The most samples on which starting points are tried."""
 INITIAL = {"auto": (True, False), "steady": (True,), "estimate": (False,)}
 """For each value of ``initial``, the values of ``at_rest`` that are tried."""
+DISTURBANCES = ("auto", "none", "estimate")
 
 
 def quality(fit: Fit) -> Quality:
@@ -27,7 +28,7 @@ def likeliest(fits: Sequence[Fit]) -> Fit:
     """
     closest = min(fits, key=lambda fit: fit.variance)
     total = float((closest.errors.record.weight > 0).sum())
-    smooth = closest.variance > SETTLED and correlation_time(closest.run.errors)
+    smooth = len(fits) > 1 and not closest.is_exact and correlation_time(closest.run.errors)
     independent = max(total / max(smooth, 1), 3)
 
     def bic(fit: Fit) -> float:

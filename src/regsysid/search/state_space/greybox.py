@@ -1,7 +1,7 @@
 """Fitting a grey box from a rough guess."""
 
-import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,23 +9,27 @@ from regsysid._errors import EstimationError
 from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.state_space.family import SETTLED, Fit, Problem, minimize
-from regsysid.prediction_error.state_space.greybox import GreyFamily, observer_gain
+from regsysid.prediction_error.state_space.descent import evaluated, minimize
+from regsysid.prediction_error.state_space.fit import Fit
+from regsysid.prediction_error.state_space.greybox import GreyFamily
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.search.state_space.fits import INITIAL, SKETCH, likeliest
 
 _RESTARTS = 12
 _REACH = 3.0
 """A restart has each parameter within this factor of the guess."""
+_AGREED = 5
+"""The starts that end the search, if they all lead to one minimum."""
 _CLEAR = 2.0
 """The χ² by which a minimum must be better than one that is nearer the guess."""
+_ROUGH = 12, 0.05
+"""The steps, and the tolerance, of a search that only has to find a basin."""
 
 
 def fit_greybox(family: GreyFamily, initial: str = "auto", band: Prefilter | None = None) -> Fit:
     """The best of several searches, for each way that the experiments may have begun."""
     record, (first, *others) = family.physics.record, sorted(INITIAL[initial])
-    errors = Innovations(record, 0, first, band)
-    guess = _extended(family, np.zeros(len(family.guess.names)))
+    errors, guess = Innovations(record, 0, first, band), np.zeros(len(family.guess.names))
     starts = [fit.theta for fit in _explored(family, Innovations(record.liveliest(SKETCH)))]
     fits = _searched(errors, family, [guess] * (len(record) > SKETCH or not starts) + starts)
     if not fits:
@@ -34,59 +38,58 @@ def fit_greybox(family: GreyFamily, initial: str = "auto", band: Prefilter | Non
             'or for an unstable plant use disturbance="estimate", without a focus.'
         )
     for at_rest in others:
-        fits += _searched(Innovations(record, 0, at_rest, band), family, [fits[0].theta])
+        errors = Innovations(record, 0, at_rest, band).weighted(fits[0].weighting)
+        fits += _searched(errors, family, [fits[0].theta])
     return likeliest(fits)
 
 
 def _explored(family: GreyFamily, errors: Innovations) -> list[Fit]:
-    """The best fit, if any, from the guess and from points around it, until the errors are white.
+    """The best fit, if any, from the guess and from points around it.
 
     A free run with a wrong frequency drifts out of phase and has many minima. So each point is
     first moved to the least errors of a fast observer, which follows the data closely.
     """
-    guess, observer = family.guess, replace(family, gain="observer", variances=())
+    guess, observer = family.guess, _observer(family)
     powers = np.random.default_rng(0).uniform(-1, 1, (_RESTARTS // 2, len(guess.names)))
     powers = np.vstack([0 * powers[0], *zip(powers, -powers, strict=True)])
     points = np.clip(guess.start / guess.size * (_REACH**powers - 1), *observer.bounds)
-    fits = _searched(errors, family, [_extended(family, points[0])])
+    fits, basins = _searched(errors, family, [points[0]]), list[Fit]()
     for tried, point in enumerate(track(list(points), "Trying starting points")):
-        if fits and (fits[0].variance < SETTLED or (tried > 2 and _is_white(fits[0]))):
+        if (fits and fits[0].is_exact) or (tried >= _AGREED and len(basins) == 1):
             break
-        if Problem(errors, observer).run(point):
-            start = _extended(family, minimize(errors, observer, point, 12).theta)
-            fits = _best(fits + _searched(errors, family, [start], 12))
+        if start := evaluated(errors, observer, point):
+            found = minimize(start, *_ROUGH)
+            if not any(_is_near(found.theta, basin) for basin in basins):
+                basins.append(found)
+                fits = _best(fits + _searched(errors, family, [found.theta], *_ROUGH))
     return fits
 
 
 def _searched(
-    errors: Innovations, family: GreyFamily, starts: list[Array], steps: int = 200
+    errors: Innovations, family: GreyFamily, starts: list[Array], *effort: Any
 ) -> list[Fit]:
-    usable = (theta for theta in starts if Problem(errors, family).run(theta))
-    return _best([minimize(errors, *family.recentred(theta), steps) for theta in usable])
+    usable = (evaluated(errors, *family.recentred(_extended(family, theta))) for theta in starts)
+    return _best([minimize(fit, *effort) for fit in usable if fit])
 
 
 def _best(fits: list[Fit]) -> list[Fit]:
     """The first fit that no other is clearly better than, or none of none."""
-    least = min((fit.variance for fit in fits), default=0.0)
-    near = (f for f in fits if f.variance <= least * math.exp(_CLEAR / f.errors.rows(f.system)))
-    return list(near)[:1]
+    return [fit for fit in fits if all(other.evidence(fit) <= _CLEAR for other in fits)][:1]
 
 
-def _is_white(fit: Fit) -> bool:
-    """Whether the errors are uncorrelated with their own past and the inputs' (Box and Pierce)."""
-    signals = np.hstack([fit.run.errors, fit.errors.record.u - fit.errors.record.u.mean(axis=0)])
-    signals /= np.linalg.norm(signals, axis=0) + 1e-100
-    errors, lags = signals[:, : len(fit.errors.counts)], range(1, min(len(signals) // 4, 20) + 1)
-    chi2 = len(errors) * sum((errors[k:].T @ signals[:-k]) ** 2 for k in lags)
-    return bool(np.max(chi2) < 1.5 * len(lags))
+def _is_near(theta: Array, fit: Fit) -> bool:
+    """Whether θ is within about a standard error of a fit."""
+    gap = theta - fit.theta
+    return bool(gap @ fit.linearized.normal.gram @ gap < fit.variance)
 
 
-def _extended(family: GreyFamily, physical: Array) -> Array:
-    """The physical parameters, followed by a K that makes the predictor stable if K is free."""
-    if family.gain != "estimated":
-        return physical
-    system = family.physics.sampled(family.values(physical))[0]
-    try:
-        return np.r_[physical, observer_gain(system).ravel()]
-    except np.linalg.LinAlgError:
-        return np.r_[physical, system.K.ravel()]
+def _observer(family: GreyFamily) -> GreyFamily:
+    return replace(family, gain="observer", variances=())
+
+
+def _extended(family: GreyFamily, theta: Array) -> Array:
+    """θ, followed by a K that makes the predictor stable if K is free and θ has none."""
+    if not (missing := len(family.bounds[0]) - len(theta)):
+        return theta
+    system = _observer(family).system(theta)
+    return np.r_[theta, system.K.ravel() if system else np.zeros(missing)]

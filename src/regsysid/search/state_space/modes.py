@@ -11,7 +11,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from regsysid._types import Array, Complex
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.state_space.family import Fit
+from regsysid.prediction_error.state_space.fit import Fit
 
 _LAGS = 256
 _REAL_POLES = (0.99, 0.93, 0.7, 0.0, -0.7, -0.95)

@@ -11,7 +11,7 @@ from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.dynamics.subspace import Subspace
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.state_space.family import SETTLED, Fit
+from regsysid.prediction_error.state_space.fit import SETTLED, Fit
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.search.orders import Chosen, Orders, search_orders
 from regsysid.search.state_space.black_box import StateSpaceSearch
@@ -54,12 +54,8 @@ class OrderSearch:
         if not self.refine or count == 1:
             return search_orders(self.record, choices, first, **shared)
         if walk:
-            start = (
-                replace(self, refine=False, free_run=False, band=None, _searches={})
-                .choose(criterion, walk)
-                .orders
-            )
-            shared |= {"start": start, "whole_grid": 0}
+            quick = replace(self, refine=False, free_run=False, band=None, _searches={})
+            shared |= {"start": quick.choose(criterion, walk).orders, "whole_grid": 0}
         return search_orders(self.record, choices, rough, **shared)
 
     def finish(self, chosen: Chosen[Fit], shorten: bool) -> Fit:

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from regsysid._progress import track
-from regsysid._types import Array, Ints
+from regsysid._types import Array
 from regsysid.data.record import Record
 from regsysid.dynamics.process import ProcessCode
 from regsysid.prediction_error.focus import Prefilter
-from regsysid.prediction_error.state_space.family import SETTLED, Fit, minimize
+from regsysid.prediction_error.state_space.descent import minimize, started
+from regsysid.prediction_error.state_space.family import Family
+from regsysid.prediction_error.state_space.fit import Fit
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.prediction_error.state_space.process import ProcessFamily
 from regsysid.regression.arx import fit_arx
 from regsysid.search.state_space.fits import INITIAL, SKETCH, likeliest
 from regsysid.search.state_space.process_starts import process_starts
+
+_ROUGH = 0.01
+"""The tolerance of a search that another one follows."""
+_FAR = 10
+"""The standard errors to the next sample of dead time, past which a long record doesn't try it."""
 
 
 def fit_process(
@@ -26,8 +34,7 @@ def fit_process(
     band: Prefilter | None = None,
 ) -> Fit:
     """The best fit from several starts, for each way that the experiments may have begun."""
-    family = ProcessFamily(record, code, disturbance)
-    count = 1 + code.poles + code.zero
+    family, count = ProcessFamily(record, code, disturbance), 1 + code.poles + code.zero
     starts = [
         (sketch, step, theta)
         for sketch, step in _sketches(record)
@@ -37,16 +44,16 @@ def fit_process(
     fits = []
     for at_rest in INITIAL[initial]:
         errors = Innovations(record, 0, at_rest, band)
-        found = []
-        for sketch, step, theta in track(starts, "Trying starting points"):
-            theta = _rough(sketch, code, disturbance, at_rest, theta) * _stretch(family, step)
-            found.append(minimize(errors, family, np.clip(theta, *family.bounds), 0))
-        rough = minimize(errors, family, min(found, key=lambda fit: fit.variance).theta, 30)
-        fit = _polished(errors, family, rough.theta)
-        for mirrored in family.mirrored(fit.theta) if fit.variance > SETTLED else ():
-            fit = min(fit, _polished(errors, family, mirrored), key=lambda fit: fit.variance)
-        last = minimize(fit.errors, fit.family, family.ordered(fit.theta))
-        fits.append(replace(last, iterations=sum(f.iterations for f in (rough, fit, last))))
+        found = (
+            started(errors, family, _rough(family, at_rest, *start))
+            for start in track(starts, "Trying starting points")
+        )
+        fit = _polished(family, minimize(min(found, key=_variance), 30, _ROUGH))
+        for theta in () if fit.is_exact else family.mirrored(fit.theta):
+            fit = min(fit, _polished(family, started(errors, family, theta)), key=_variance)
+        if (theta := family.ordered(fit.theta)).tolist() != fit.theta.tolist() or not fit.converged:
+            fit = minimize(_moved(fit, fit.errors, fit.family, theta))
+        fits.append(fit)
     # A step that comes early looks like a first state, which then leaves the gain open.
     sure = [fit for fit in fits if fit.errors.at_rest or _knows_gain(family, fit, fits[0])]
     return likeliest(sure)
@@ -55,31 +62,13 @@ def fit_process(
 def _sketches(record: Record) -> Iterator[tuple[Record, int]]:
     """Short records to search on, each with its sampling interval in samples of the whole.
 
-    A long record gives its busiest stretch, which shows fast dynamics, and the means of blocks,
-    which show slow ones.
+    A long record gives its liveliest stretch, which shows fast dynamics, and the means of blocks,
+    which show slow ones. A block counts if any of its outputs was measured.
     """
-    if len(record) <= SKETCH:
-        yield record, 1
-        return
-    moves = np.cumsum(np.abs(np.diff(record.u, axis=0, prepend=record.u[:1])).sum(axis=1))
-    busy = moves[SKETCH:] - moves[:-SKETCH]
-    first = int(np.argmax(busy >= 0.9 * busy.max()))
-    ends = np.flatnonzero(np.diff(moves[first:]))
-    first = min(max(first + int(ends[0]) - SKETCH // 8, 0), len(busy)) if len(ends) else 0
-    yield record.window(first, first + SKETCH), 1
-
+    yield record.liveliest(SKETCH), 1
     step = -(-len(record) // SKETCH)
-    lengths = np.diff(record.bounds) // step
-    if lengths.max() > 50:
-        rows = np.concatenate(
-            [np.arange(n * step) + a for a, n in zip(record.bounds[:-1], lengths, strict=True)]
-        )
-        u, y, weight = (
-            x[rows].reshape(-1, step, x.shape[1]).mean(axis=1)
-            for x in (record.u, record.y, record.weight)
-        )
-        bounds = np.unique(np.r_[0, np.cumsum(lengths)])
-        yield replace(record, u=u, y=y, weight=np.ceil(weight), bounds=bounds), step
+    if step > 1 and np.diff(record.bounds).max() > 50 * step:
+        yield replace(record, weight=step * record.weight).coarse(step), step
 
 
 def _undisturbed(record: Record) -> Record:
@@ -97,51 +86,53 @@ def _undisturbed(record: Record) -> Record:
     return replace(record, u=u, y=y[:, None])
 
 
-def _stretch(family: ProcessFamily, step: int) -> Array:
-    """What turns parameters in units of ``step`` samples into those in samples."""
-    gain = 1 / step if family.code.integrator else 1
-    own = [{"Kp": gain, "Zeta": 1}.get(name, step) for name in family.code.names]
-    return np.array(own * family.record.u.shape[1] + [1] * 2 * family.disturbance, float)
+def _rough(whole: ProcessFamily, at_rest: bool, sketch: Record, step: int, theta: Array) -> Array:
+    """Where a few steps on a sketch lead from θ, in the units of the whole record."""
+    family, noise = replace(whole, record=sketch), np.zeros(2 * whole.disturbance)
+    noise[:1] = -0.9
+    start = started(Innovations(sketch, 0, at_rest), family, np.r_[theta, noise])
+    units = family.code.units(np.ones(sketch.u.shape[1]), step)
+    return minimize(start, 15, _ROUGH).theta * np.r_[units, np.ones(len(noise))]
 
 
-def _rough(
-    record: Record, code: ProcessCode, disturbance: int, at_rest: bool, theta: Array
-) -> Array:
-    family = ProcessFamily(record, code, disturbance)
-    noise = np.zeros((2, disturbance))
-    noise[0, :1] = -0.9
-    theta = np.clip(np.r_[theta, noise.ravel()], *family.bounds)
-    return minimize(Innovations(record, 0, at_rest), family, theta, 15).theta
-
-
-def _polished(errors: Innovations, family: ProcessFamily, theta: Array) -> Fit:
-    """Search each whole sample of dead time near θ on its own, where the errors are smooth."""
+def _polished(family: ProcessFamily, fit: Fit) -> Fit:
+    """Search each whole sample of dead time near a fit on its own, where the errors are smooth."""
     if not family.code.delay:
-        return minimize(errors, family, theta)
-    lags: Ints = np.maximum(family.system(theta).lags, 1)
+        return minimize(fit)
+    errors, lags = fit.errors, np.maximum(fit.system.lags, 1)
     longest = int(np.diff(errors.record.bounds).max()) - 3
     if not errors.at_rest:  # The inputs before an experiment are unknown too.
         errors = Innovations(errors.record, min(int(lags.max()) + 1, longest), False, errors.band)
-
-    def within(lags: Ints, theta: Array) -> Fit:
-        cell = replace(family, lags=lags)
-        return minimize(errors, cell, np.clip(theta, *cell.bounds))
-
-    best = within(lags, theta)
-    for move in np.kron([[-1], [1]], np.eye(len(lags), dtype=np.int64)):
-        while (lags + move).min() >= 1 and (lags + move).max() <= longest:
-            other = within(lags + move, best.theta)
-            if other.variance >= best.variance * (1 - 1e-9) or best.variance < SETTLED:
+    best = minimize(_moved(fit, errors, replace(family, lags=lags), fit.theta))
+    for way, (j, place) in product((-1, 1), enumerate(family.places("Td"))):
+        while 1 <= lags[j] + way <= longest and not best.is_exact:
+            gap = best.theta[place] - (lags[j] - (way < 0))
+            if len(errors.record) > SKETCH and abs(gap) > _FAR * _deviations(best)[place]:
                 break
-            best, lags = replace(other, iterations=best.iterations + other.iterations), lags + move
+            next_lags = lags + way * (np.arange(len(lags)) == j)
+            other = minimize(_moved(best, errors, replace(family, lags=next_lags), best.theta))
+            if other.variance >= best.variance * (1 - 1e-9):
+                break
+            best, lags = other, next_lags
     covered = errors.at_rest or lags.max() <= errors.skip
-    return best if covered or errors.skip == longest else _polished(errors, family, best.theta)
+    return best if covered or errors.skip == longest else _polished(family, best)
+
+
+def _moved(fit: Fit, errors: Innovations, family: Family, theta: Array) -> Fit:
+    return replace(started(errors, family, theta), iterations=fit.iterations)
+
+
+def _variance(fit: Fit) -> float:
+    return fit.variance
+
+
+def _deviations(fit: Fit) -> Array:
+    """The standard errors, as if the errors were white."""
+    return np.asarray(np.linalg.norm(fit.linearized.covariance_factor(), axis=1))
 
 
 def _knows_gain(family: ProcessFamily, fit: Fit, rival: Fit) -> bool:
     """Whether a fit pins its gains down to a third, or about as well as a rival does."""
     gains = family.places("Kp")
-    own, other = (
-        np.linalg.norm(f.linearized.covariance_factor()[gains], axis=1) for f in (fit, rival)
-    )
+    own, other = _deviations(fit)[gains], _deviations(rival)[gains]
     return bool(np.all((own < np.abs(rival.theta[gains]) / 3) | (own <= 5 * other)))
