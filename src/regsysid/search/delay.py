@@ -4,7 +4,9 @@ import numpy as np
 
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
+from regsysid.regression.arx import fit_arx
 from regsysid.regression.lagged import Lags, lag_sums
+from regsysid.search.feedback import without_direct_term
 
 _ROWS = 30_000
 _SHORTER = 0.2
@@ -37,12 +39,19 @@ def find_delays(record: Record) -> Ints:
     scans = [_Scan(sums, i * (width + 1), width, places) for i in range(outputs)]
     delays = np.array([scan.delays([0] * inputs) for scan in scans])
     if not delays.all():
-        from regsysid.search.feedback import without_direct_term
-
         least = without_direct_term(record, delays.min(axis=0) == 0).astype(int).tolist()
         if any(least):
             delays = np.array([scan.delays(least) for scan in scans])
     return delays
+
+
+def is_doubtful(record: Record, delay: int) -> bool:
+    """Whether one channel's short delay may be only a slow rise: too long a one costs far more."""
+    if not 1 < delay <= 15:
+        return False
+    reach = min(len(record), 120) + delay
+    found, usual = (fit_arx(record, 0, reach - nk, nk, "TC").evidence for nk in (delay, 1))
+    return usual < found + 8
 
 
 class _Scan:

@@ -11,6 +11,7 @@ from scipy.special import chdtri
 
 from regsysid._types import Array, Ints, Mask
 from regsysid.data.record import Record
+from regsysid.dynamics.form import Form
 from regsysid.regression.lagged import Lags, full_rows, regressors
 
 _ROWS = 4000
@@ -50,6 +51,18 @@ def without_direct_term(record: Record, at_once: Mask) -> Mask:
     if controlled.any() and np.sum(at_once & ~controlled) > 1:
         controlled[controlled] = loop.causes(controlled) < _CAUSAL
     return controlled
+
+
+def hides_feedback(record: Record, system: Form, noise: float) -> bool:
+    """Whether the direct term of one channel's model looks like a controller's answer to the noise.
+
+    It then opposes the plant, comes with coloured noise, and is small beside the innovations, whose
+    variance is ``noise``. Less small will do if the input is smooth, which blinds the other tests.
+    """
+    whole, u = system.realize(), record.u[:, 0]
+    g, h = whole.impulse(50).ravel(), whole.noise().impulse(50)
+    most = noise * (5.0 if u[1:] @ u[:-1] > 0.5 * (u @ u) else 0.3)
+    return bool(np.sum(h**2) > 1.1 and g[0] * g[1:].sum() < 0 and g[0] ** 2 < most)
 
 
 class _Loop:

@@ -46,8 +46,16 @@ def refit(record: Record, fit: PolynomialFit, closely: bool) -> PolynomialFit:
     return fit_polynomial(record, fit.orders, starts=[fit.system], thorough=False, **options)
 
 
+def climb(record: Record, structure: str, delays: Ints, feedback: bool) -> list[PolynomialFit]:
+    """Each output's best model of a structure in ``STRUCTURES``, from first estimates of delays."""
+    earliest = min(int(feedback), delays.min())
+    return [
+        _Ladder(record.output(i), row, earliest).climb(structure) for i, row in enumerate(delays)
+    ]
+
+
 @dataclass
-class Ladder:
+class _Ladder:
     """The fits of one output, each started from the best so far and from a long ARX model.
 
     Attributes:
@@ -62,7 +70,6 @@ class Ladder:
     _tried: dict[Orders, PolynomialFit | None] = field(default_factory=dict)
 
     def climb(self, structure: str) -> PolynomialFit:
-        """The best model of a structure in ``STRUCTURES``."""
         plant, noise, others = STRUCTURES[structure]
         first = dict.fromkeys([*plant, *noise], 1)
         best = self._fit(Orders.of(self.delays, **first), None)

@@ -12,10 +12,10 @@ from regsysid._charts import Chart, Panel, Series, in_sequence, labelled
 from regsysid._errors import DataError, EstimationError
 from regsysid._text import Table, escaped, percent, spoken
 from regsysid._types import Array
+from regsysid._variation import Variation
 from regsysid.data.data import Data
 from regsysid.data.fingerprint import fitted_share
 from regsysid.models.model import Model, per_experiment
-from regsysid.selection.moments import Moments
 
 _STATES = {
     "estimate": 'The first state is estimated from these samples (start="estimate").',
@@ -131,11 +131,11 @@ def compare(
     ]
     outputs = [_in_order_of(data, model, y) for model, y in zip(models, outputs, strict=True)]
     measured = [y for _, y in data.arrays]
-    moments = Moments.of(measured)
+    variation = Variation.of(measured)
     errors = np.array([_squared_error(measured, per_experiment(y)) for y in outputs])
     with np.errstate(all="ignore"):
-        fit = np.where(moments.varies, 100 * (1 - np.sqrt(errors / moments.spread)), np.nan)
-        rmse = np.sqrt(errors / moments.count)
+        fit = np.where(variation.varies, 100 * (1 - np.sqrt(errors / variation.spread)), np.nan)
+        rmse = np.sqrt(errors / variation.count)
     return Comparison(
         data,
         _methods(models) if names is None else tuple(map(str, names)),

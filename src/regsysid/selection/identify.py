@@ -21,7 +21,7 @@ from regsysid.selection.linear.combination import average, simplest
 from regsysid.selection.linear.findings import is_nonlinear
 from regsysid.selection.linear.integrators import snapped, with_integrators
 from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
-from regsysid.selection.linear.members import Survey
+from regsysid.selection.linear.survey import Survey
 
 
 @overload

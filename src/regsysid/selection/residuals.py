@@ -13,11 +13,11 @@ from regsysid._errors import whole_number
 from regsysid._text import Table, escaped, number, spoken
 from regsysid._threads import single_threaded
 from regsysid._types import Array, Mask
+from regsysid._variation import Variation
 from regsysid.data.data import Data
 from regsysid.data.signals import Signals
 from regsysid.models.model import Model, as_returned, per_experiment
 from regsysid.selection.compare import check_pairing
-from regsysid.selection.moments import Moments
 
 LEVEL = 0.01
 """How often a test fails for a model that is right."""
@@ -131,7 +131,7 @@ def residuals(
     predicted = per_experiment(model.predict(data, 1, start))
     errors = [np.subtract(y, guess, out=guess) for y, guess in zip(outputs, predicted, strict=True)]
 
-    count, (e, u) = len(model.outputs), (Moments.of(runs) for runs in (errors, inputs))
+    count, (e, u) = len(model.outputs), (Variation.of(runs) for runs in (errors, inputs))
     r = sum(_correlations([(x, e), (v, u)], reach) for x, v in zip(errors, inputs, strict=True))
     r = np.concatenate([r[:0:-1].swapaxes(1, 2), r])
     own, samples = r.diagonal(axis1=1, axis2=2), np.maximum(e.count, 1.0)
@@ -147,7 +147,7 @@ def residuals(
     )
 
 
-def _correlations(signals: list[tuple[Array, Moments]], reach: int) -> Any:
+def _correlations(signals: list[tuple[Array, Variation]], reach: int) -> Any:
     """Σₜ x(t) x(t − lag)ᵀ up to ``reach``, where x is all the signals, centred and of unit norm."""
     channels, total = sum(x.shape[1] for x, _ in signals), 0
     parts = blocks(len(signals[0][0]), 4 * channels, least=4 * reach)

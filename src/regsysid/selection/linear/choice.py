@@ -16,11 +16,10 @@ from regsysid.search.ladder import STRUCTURES
 from regsysid.selection.linear.findings import unmoved
 from regsysid.selection.linear.integrators import integrates, integrating_plant, may_integrate
 from regsysid.selection.linear.leftovers import diverges
-from regsysid.selection.linear.members import MODAL, Member, Survey
+from regsysid.selection.linear.members import MODAL, Member, candidates
+from regsysid.selection.linear.survey import Survey
 from regsysid.selection.linear.weights import folds, held_back_errors, shares
 
-_EXACT = 1e-12
-"""A noise variance that is rounding, on signals of unit variance."""
 _LEAD = 15.0
 """Where one model takes all, the head start of ARMAX in squared errors: it is the least biased."""
 
@@ -49,10 +48,10 @@ class Choice:
 
 def choose(survey: Survey) -> Choice:
     """Fit a model of each kind, and weigh them."""
-    members, record = _members(survey), survey.record
+    members, record = candidates(survey), survey.record
     sizes = np.full((len(members), record.y.shape[1]), np.nan)
     weights, one_step = np.zeros_like(sizes), survey.feedback or survey.is_unstable
-    if members and _is_exact(members[-1]):
+    if members and members[-1].is_exact:
         weights[-1] = 1
         return Choice(members, "exact", one_step, sizes, weights)
 
@@ -90,12 +89,20 @@ def choose(survey: Survey) -> Choice:
         return winner(slow, integrated, "integrating")
     for i, favour in enumerate(_favour([members[k] for k in stable]).T):
         weights[stable, i] = shares(errors[..., i], favour)
-    if members[-1].name.startswith("FIR") and folds(record) and sizes[-1] < 1.1 * sizes[-2]:
-        moved = survey.hedge * weights[-2]  # The modal average comes just before it.
-        weights[-2:] += [-moved, moved]
+    if folds(record):
+        _hedge(members, sizes, weights)
     mixed = np.einsum("ki,kti->ti", weights[stable], errors)
     silent = not one_step and unmoved(mixed, int(survey.delays.max()), record)
     return Choice(members, "stable", one_step, sizes, weights, silent)
+
+
+def _hedge(members: list[Member], sizes: Array, weights: Array) -> None:
+    """Move weight from the modal average to the members that hedge it."""
+    modal = np.array([member.name == MODAL for member in members])
+    for k, member in enumerate(members):
+        moved = member.hedge * weights[modal] * (sizes[k] < 1.1 * sizes[modal])
+        weights[modal] -= moved
+        weights[k] += moved.sum(axis=0)
 
 
 def _rms(errors: Array) -> Array:
@@ -139,18 +146,3 @@ def _favour(members: list[Member]) -> Array:
     modal = np.array([[member.name == MODAL] for member in members])
     usual = np.maximum(np.median(vagueness, axis=0), (vagueness * modal).max(axis=0) / 2)
     return favour - 2.0 * (vagueness > 4 * usual)
-
-
-def _members(survey: Survey) -> list[Member]:
-    members = []
-    for member in survey.members():
-        members.append(member)
-        if _is_exact(member):
-            break
-    return members
-
-
-def _is_exact(member: Member) -> bool:
-    model = member.model
-    spare = model.report.samples * len(model.y0) - len(model.entries)
-    return bool(spare > 5 and model.noise_covariance.diagonal().max() < _EXACT)

@@ -6,25 +6,12 @@ from scipy.special import fdtri
 from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
-from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.selection.linear.leftovers import whitened
 
 _LEVEL = 1e-4
 _WORTHWHILE = 0.05
 """The share of the innovations' variance that a nonlinearity must explain."""
 _LAGS = 3
-
-
-def hides_feedback(fit: PolynomialFit) -> bool:
-    """Whether a model's direct term looks like a controller's answer to the noise.
-
-    It then opposes the plant, comes with coloured noise, and is small beside the innovations. Less
-    small will do if the input is smooth, which blinds the usual test.
-    """
-    system, u = fit.system.realize(), fit.errors.record.u[:, 0]
-    g, h = system.impulse(50).ravel(), system.noise().impulse(50)
-    most = fit.noise * (5.0 if u[1:] @ u[:-1] > 0.5 * (u @ u) else 0.3)
-    return bool(np.sum(h**2) > 1.1 and g[0] * g[1:].sum() < 0 and g[0] ** 2 < most)
 
 
 def is_nonlinear(plant: StateSpace, disturbance: Array, record: Record) -> bool:

@@ -13,7 +13,7 @@ from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.uncertainty import Spread
 from regsysid.regression.arx import Fitter
 from regsysid.regression.arx.poles import nearest_stable
-from regsysid.regression.lagged import with_ones
+from regsysid.regression.lagged import Lags, full_rows, regressors, with_ones
 from regsysid.search.arx import choose
 from regsysid.selection.linear.integrators import GROWTH
 
@@ -41,14 +41,15 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
     """
     plant, errors = system.plant(), np.empty(record.y.shape)
     predict = predict and diverges(plant, record)
-    gain = static_gain(plant) if plant.radius < 1 and plant.creep > 0.1 / len(record) else None
+    gain = static_gain(plant) if plant.settles(len(record)) else None
     for rows in record.experiments:
-        u, y = record.u[rows], record.y[rows]
+        u, y, rest = record.u[rows], record.y[rows], None
         if gain is not None:
             early = u[: int(1 / plant.creep)].mean(axis=0)
             before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
-            u, y = u - before, y - gain @ before
-        errors[rows] = y - (system.run(u, y) if predict else plant.run(u))[0]
+            rest = before, gain @ before
+        run = system.run(u, y, rest=rest) if predict else plant.run(u, rest=rest)
+        np.subtract(y, run[0], out=errors[rows])
     return errors
 
 
@@ -111,18 +112,16 @@ def noise_model(disturbance: Array, record: Record) -> tuple[Spread, Array]:
     fitter = Fitter(replace(record, y=disturbance / sizes), prior=None)
     fit = choose(fitter, range(1, most + 1), 0, 0, "bic").fit
     fit = nearest_stable(fit, np.inf) or fit
-    scales = fit.system.with_vector(np.ones_like(fit.system.vector)).rescaled(inputs, sizes).vector
-    factor = fit.factor * scales[fit.entries, None]
-    spread = Spread(fit.system.rescaled(inputs, sizes), fit.entries, factor)
+    spread = Spread(fit.system, fit.entries, fit.factor).rescaled(inputs, sizes)
     return spread, fit.noise * np.outer(sizes, sizes)
 
 
 def whitened(errors: Array, record: Record, known: Array | None = None) -> Array:
     """Each column's residuals, after least squares on its own past and on ``known`` columns."""
     order, result = min(int(len(errors) ** 0.5 / 2), 20), np.zeros_like(errors)
-    rows = np.concatenate([np.arange(e.start + order, e.stop) for e in record.experiments])
+    rows = full_rows(record.bounds, order)
     others = np.empty((len(rows), 0)) if known is None else known[rows]
     for i, column in enumerate(errors.T):
-        past = with_ones(np.hstack([column[rows[:, None] - np.arange(1, order + 1)], others]))
+        past = with_ones(np.hstack([regressors([column], [Lags(0, 1, order)], rows), others]))
         result[rows, i] = column[rows] - past @ np.linalg.lstsq(past, column[rows], rcond=1e-12)[0]
     return result

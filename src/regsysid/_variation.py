@@ -12,7 +12,7 @@ _VAST = 1e150
 """The square of a larger value overflows, so it counts as missing."""
 
 
-class Moments(NamedTuple):
+class Variation(NamedTuple):
     """Of each channel: how many samples it has, their mean, and Σ(x − mean)²."""
 
     count: Array
