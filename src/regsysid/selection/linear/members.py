@@ -74,7 +74,7 @@ class Member:
 
 
 def candidates(survey: Survey) -> list[Member]:
-    """One of each kind that suits the record and for which it is long enough, until one is exact."""
+    """One of each kind that suits the record and that it is long enough for, until one is exact."""
     members: list[Member] = []
     kinds: list[Callable[[], Member | None]] = [
         lambda: _polynomial(survey, "BJ"),
