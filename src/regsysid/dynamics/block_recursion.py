@@ -19,7 +19,7 @@ Work = tuple[Array, Array, Array, Array]
 
 _compiled = njit(cache=True, fastmath={"contract"}, error_model="numpy")
 # These allocate nothing, and counting references to their arguments would cost more than they do.
-_inlined = njit(fastmath={"contract"}, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+_inlined = njit(fastmath={"contract", "reassoc"}, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 @_inlined
@@ -75,13 +75,15 @@ def _step(system: Tables, work: Work, state: Array, u: Array, t: int) -> None:
     matrix, terms, codes, edges = system
     widths, given, found, shapes = work
     curves = len(edges) - 1
+    for i in range(curves):
+        given[i] = 0.0
     for j in range(len(state)):
         given[curves + j] = state[j]
     for j in range(u.shape[1]):
         given[curves + len(state) + j] = u[t, j]
     for row in range(len(matrix)):
         total = 0.0
-        for column in range(curves, len(given)):
+        for column in range(len(given)):
             total += matrix[row, column] * given[column]
         found[row] = total
     for i in range(curves):

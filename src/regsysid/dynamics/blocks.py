@@ -64,22 +64,17 @@ class BlockSystem:
 
     def trace(self, u: Array, state: Array, vector: Array | None = None) -> Array:
         """[z, x, y] of each sample, from the state at the first; with another vector, if given."""
-        return self.advance(u, state.copy(), vector)
+        return self._advance(u, state.copy(), vector)
 
-    def advance(self, u: Array, state: Array, vector: Array | None = None) -> Array:
-        """The trace, with the state moved on to the sample after the last."""
-        from regsysid.dynamics.block_recursion import run
-
-        trace = np.empty((len(u), len(self.matrix)))
-        run(self.tables(vector), plain(u), state, trace)
-        return trace
+    def traces(self, u: Array, state: Array) -> Iterator[tuple[slice, Array]]:
+        """The trace in chunks, each with its samples."""
+        state = state.copy()
+        for rows in blocks(len(u), len(self.matrix)):
+            yield rows, self._advance(u[rows], state, None)
 
     def run(self, u: Array, state: Array, vector: Array | None = None) -> Array:
         """y, (samples, outputs)."""
-        y, state = np.empty((len(u), len(self.matrix[self.outputs]))), state.copy()
-        for rows in blocks(len(u), len(self.matrix)):
-            y[rows] = self.advance(u[rows], state, vector)[:, self.outputs]
-        return y
+        return self.trace(u, state, vector)[:, self.outputs]
 
     def sensitivities(
         self, u: Array, state: Array, entries: Ints, vector: Array | None = None
@@ -127,6 +122,14 @@ class BlockSystem:
         """How an equilibrium moves with some entries of the vector: (order, entries)."""
         by_entries, by_state = np.hsplit(self.end_slopes(u[None], state, entries), [len(entries)])
         return np.asarray(np.linalg.solve(np.eye(self.order) - by_state, by_entries), float)
+
+    def _advance(self, u: Array, state: Array, vector: Array | None) -> Array:
+        """The trace. The state is moved on to the sample after the last."""
+        from regsysid.dynamics.block_recursion import run
+
+        trace = np.empty((len(u), len(self.matrix)))
+        run(self.tables(vector), plain(u), state, trace)
+        return trace
 
     def _differentiate(
         self, entries: Ints, u: Array, state: Array, sensitivity: Array, vector: Array | None

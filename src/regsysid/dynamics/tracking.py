@@ -1,7 +1,7 @@
 """Estimating the state of a block-oriented system from its measured outputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from regsysid._blocks import blocks
 from regsysid._storable import storable
 from regsysid._types import Array
 from regsysid.dynamics.blocks import BlockSystem, plain
@@ -131,13 +132,18 @@ class Tracker:
         """The tracker with no noise, under which only the first state is uncertain."""
         return replace(self, process=0 * self.process, sensor=0 * self.sensor)
 
-    def ahead(self, u: Array, y: Array, start: Belief, steps: int) -> Array:
-        """[z, x⁺, y] of each sample, from the outputs that are at least ``steps`` samples old."""
+    def ahead(self, u: Array, y: Array, start: Belief, steps: int) -> Iterator[tuple[slice, Array]]:
+        """[z, x⁺, y] in chunks, each sample's from the outputs that are ``steps`` or more old."""
         from regsysid.dynamics.block_recursion import look_ahead
 
-        trace = np.empty((len(u), len(self.disturbed.matrix)))
-        look_ahead(self.disturbed.tables(), plain(u), self.follow(u, y, start).states, steps, trace)
-        return trace
+        system, states = self.disturbed, np.empty((0, self.disturbed.order))
+        for rows in blocks(len(u), len(system.matrix), least=8 * steps):
+            track, earlier = self.follow(u[rows], y[rows], start), states[len(states) + 1 - steps :]
+            start, states = track.end, np.vstack([earlier, track.states])
+            trace = np.empty((len(states), len(system.matrix)))
+            inputs = plain(u[rows.start - len(earlier) : rows.stop])
+            look_ahead(system.tables(), inputs, states, steps, trace)
+            yield rows, trace[len(earlier) :]
 
     def likeliest(self, u: Array, y: Array) -> Belief:
         """The anchor to start a record from. One filter alone could take the wrong branch."""

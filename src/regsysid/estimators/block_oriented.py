@@ -119,7 +119,11 @@ def block_model(
     pieces = [(runs.u[rows], measured[rows], x) for rows, x in zip(heads, fit.states, strict=True)]
     poles = np.broadcast_to(runs.weighted_for(fit.errors).pole, runs.y.shape[1]).copy()
     tracker = Tracker.tuned(system, poles, pieces, fit.trace[:, system.states])
-    one_step = [y - tracker.ahead(u, y, tracker.near(x), 1)[:, -len(poles) :] for u, y, x in pieces]
+    one_step = [
+        y[rows] - trace[:, -len(poles) :]
+        for u, y, x in pieces
+        for rows, trace in tracker.ahead(u, y, tracker.near(x), 1)
+    ]
     z = fit.trace[:, : len(fit.roles)]
     if len(record.experiments) > MOST_RUNS:
         notes = (*notes, f"The longest {MOST_RUNS} experiments were used.")

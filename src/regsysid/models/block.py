@@ -128,17 +128,17 @@ class BlockModel(ScaledModel):
             )
         return outputs
 
+    @single_threaded
     def _checked_run(
         self, u: Array, y: Array | None, start: Start, steps: int | None
     ) -> tuple[Array, bool]:
         """The outputs, and whether the hidden signals stay near their ranges."""
         u, system, (low, high) = self._inputs(u, start), self.tracker.disturbed, self.ranges
         belief, outputs, inside = self._belief(u, y, start), np.empty((len(u), len(self.y0))), True
-        ahead = None
+        traces = system.traces(u, belief.state)
         if y is not None and steps and steps < len(u):
-            ahead = self.tracker.ahead(u, self._scaled_y(y), belief, steps)
-        for rows in blocks(len(u), len(system.matrix)):
-            trace = system.advance(u[rows], belief.state) if ahead is None else ahead[rows]
+            traces = self.tracker.ahead(u, self._scaled_y(y), belief, steps)
+        for rows, trace in traces:
             outputs[rows] = self._unscaled_y(trace[:, system.outputs])
             away = np.abs(trace[:, : len(self.roles)] - (low + high) / 2)
             inside &= bool((away <= (0.5 + _MARGIN) * (high - low)).all())

@@ -111,6 +111,7 @@ class KernelModel(ScaledModel):
         y0 = self.y0 if steady is None else self._unscaled_y(steady)
         return replace(self, system=system, y0=y0)
 
+    @single_threaded
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
         u, y = self._scaled_u(u), None if y is None else self._scaled_y(y)
         recursive = steps is None or steps >= len(u)

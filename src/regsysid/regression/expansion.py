@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 from regsysid._errors import EstimationError
 from regsysid._storable import storable
 from regsysid._types import Array
-from regsysid.regression.gram import gram, kernel_blocks
+from regsysid.regression.gram import gram, in_blocks
 from regsysid.regression.kernels import Kernel
 
 _ROUNDING = 1e-13
@@ -86,16 +86,14 @@ class Expansion:
 
     def __call__(self, x: Array) -> Array:
         """The posterior mean, (rows,)."""
-        kernel, centres = self.basis.kernel, self.basis.centres
-        parts = (kernel(x[rows], centres) for rows in kernel_blocks(len(x), centres))
-        return np.concatenate([part @ self.coefficients for part in parts])
+        parts = in_blocks(self.basis.kernel, x, self.basis.centres)
+        return np.concatenate([values @ self.coefficients for _, values, _ in parts])
 
     def tangent(self, x: Array) -> tuple[Array, Array]:
         """∂f/∂w, which is φ(x), and ∂f/∂x, (rows, regressors)."""
         values, slopes = np.empty((len(x), len(self.basis))), np.empty(x.shape)
-        for rows in kernel_blocks(len(x), self.basis.centres):
-            values[rows], pull = self.basis.kernel.differentiate(x[rows], self.basis.centres)
-            slopes[rows] = pull(np.tile(self.coefficients, (len(x[rows]), 1)))[1]
+        for rows, own, pull in in_blocks(self.basis.kernel, x, self.basis.centres):
+            values[rows], slopes[rows] = own, pull(np.tile(self.coefficients, (len(own), 1)))[1]
         return self.basis.whitened(values), slopes
 
     def spread(self, x: Array, features: Array | None = None) -> tuple[Array, Array]:

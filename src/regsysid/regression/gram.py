@@ -1,8 +1,9 @@
 """Tuning a kernel on its Gram matrix K, where the targets y have the covariance Σ = K + σ²I."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from regsysid._blocks import blocks
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import Space, hyper, values
 from regsysid.regression.kernels import Kernel
-from regsysid.regression.kernels.factors import Differentiated
+from regsysid.regression.kernels.factors import Differentiated, Pull, differentiated
 from regsysid.regression.tuning import minimize
 
 Adjoint = Callable[[], Array]
@@ -23,16 +24,24 @@ _MANY, _QUIET = 100, 5e-4
 """On so many rows, this noise is tried too: from a high one, a weak nonlinear term is dropped."""
 
 
-def kernel_blocks(count: int, z: Array) -> list[slice]:
+def _blocks(count: int, z: Array) -> list[slice]:
     """Runs of rows whose kernel matrices with z, one for each regressor, stay in the cache."""
     return blocks(count, len(z) * (z.shape[1] + 4) // 4, least=16)
+
+
+def in_blocks(kernel: Kernel, x: Array, z: Array) -> Iterator[tuple[slice, Array, Pull]]:
+    """Runs of rows, each with its k(x, z) and a pull that serves for the gradient by x."""
+    terms = kernel.terms(z.shape[1])
+    differentiate = partial(differentiated, terms) if terms else kernel.differentiate
+    for rows in _blocks(len(x), z):
+        yield rows, *differentiate(x[rows], z)
 
 
 def gram(kernel: Kernel, x: Array, z: Array) -> Array:
     """k(x, z), with no temporary as large as the result."""
     matrix = np.empty((len(x), len(z)))
-    for rows in kernel_blocks(len(x), z):
-        matrix[rows] = kernel(x[rows], z)
+    for rows, values, _ in in_blocks(kernel, x, z):
+        matrix[rows] = values
     return matrix
 
 
@@ -114,7 +123,7 @@ def _differentiated_gram(kernel: Kernel, x: Array) -> Differentiated:
         return kernel.differentiate(x, x)
 
     def pull(adjoint: Array) -> tuple[list[float], Array]:
-        parts = [kernel.differentiate(x[r], x)[1](adjoint[r]) for r in kernel_blocks(len(x), x)]
+        parts = [kernel.differentiate(x[r], x)[1](adjoint[r]) for r in _blocks(len(x), x)]
         own, slopes = zip(*parts, strict=True)
         return np.sum(own, axis=0).tolist(), np.concatenate(slopes)
 

@@ -12,7 +12,13 @@ from regsysid._errors import EstimationError
 from regsysid._storable import STORABLE, storable
 from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, declared
-from regsysid.regression.kernels.factors import Differentiated, Terms, multiplied, summed
+from regsysid.regression.kernels.factors import (
+    Differentiated,
+    Terms,
+    differentiated,
+    multiplied,
+    summed,
+)
 
 Class = TypeVar("Class", bound=type)
 Sizes = tuple[int, ...]
@@ -119,8 +125,7 @@ class Elementary(Kernel):
         return np.sum([np.prod([f.diagonal(x) for f in term], axis=0) for term in terms], axis=0)
 
     def differentiate(self, x: Array, z: Array) -> Differentiated:
-        terms = self.terms(x.shape[1])
-        matrix, inner = summed(multiplied(f.differentiate(x, z) for f in term) for term in terms)
+        matrix, inner = differentiated(self.terms(x.shape[1]), x, z)
 
         def pull(adjoint: Array) -> tuple[list[float], Array]:
             gradients, slopes = inner(adjoint)

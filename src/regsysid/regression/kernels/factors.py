@@ -132,6 +132,11 @@ Terms = list[tuple[Factor, ...]]
 """A kernel as a sum over the list, of the product over each tuple."""
 
 
+def differentiated(terms: Terms, x: Array, z: Array) -> Differentiated:
+    """A kernel's matrix, and a pull that lists the ``Gradient`` of each factor."""
+    return summed(multiplied(factor.differentiate(x, z) for factor in term) for term in terms)
+
+
 def summed(parts: Iterable[Differentiated]) -> Differentiated:
     """The sum of some matrices, and its pull."""
     matrices, pulls = zip(*parts, strict=True)
