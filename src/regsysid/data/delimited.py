@@ -4,15 +4,15 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
 
 import polars as pl
 from bs4.dammit import UnicodeDammit
 
 from regsysid._errors import DataError
 from regsysid.data import prints
-from regsysid.data.cells import COMMENT, is_text, is_value
+from regsysid.data.cells import is_text, is_value
 from regsysid.data.layout import HEAD, tabulate
+from regsysid.data.lines import as_rows, numbered, some_lines
 from regsysid.data.options import Options
 from regsysid.data.table import Table
 
@@ -39,9 +39,9 @@ def decoded(content: bytes, encoding: str | None) -> str:
 
 def split_cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
     """The rows of cells in a text, and what parts them."""
-    text = prints.unwrapped(text, _some_lines)
-    lines = _some_lines(text)
-    if (rows := prints.named_rows(lines, lambda: _lines(text))) is not None:
+    text = prints.unwrapped(text)
+    lines = some_lines(text)
+    if (rows := prints.named_rows(text, lines)) is not None:
         return rows, ""
     separator = _separator(prints.without_stamps(lines))
     stamped = prints.stamps_last(text, lines, separator or "\t")
@@ -50,14 +50,6 @@ def split_cells(source: str, text: str) -> tuple[pl.DataFrame, str]:
         return _rows(stamped, separator), separator
     except csv.Error:
         raise DataError(f"{source} has a stray quotation mark. Remove or close it.") from None
-
-
-def _some_lines(text: str) -> list[str]:
-    """Lines from the second half of the text, where titles and headers are over."""
-    middle = text[len(text) // 2 :][:50_000].split("\n")[1:-1]
-    lines = middle if len(middle) > 20 else text[:1_000_000].split("\n")
-    filled = (line for line in reversed(lines) if line.strip() and not re.match(COMMENT, line))
-    return list(islice(filled, 50))[::-1]
 
 
 def _separator(lines: list[str]) -> str:
@@ -104,17 +96,12 @@ def _split(line: str, separator: str) -> list[str]:
 def _rows(text: str, separator: str) -> pl.DataFrame:
     """The rows, as a list of ``cells`` and the ``line`` on which they start."""
     if separator == " ":
-        return _spaced_rows(_lines(text))
+        return _spaced_rows(numbered(text))
     # Only what holds quotes needs the CSV parser; that is often just the header.
     quoted = text.find("\n", text.rfind('"')) + 1 or len(text) if '"' in text else 0
     head = _quoted_rows(text[:quoted], separator or "\n")
-    rest = _lines(text[quoted:], text.count("\n", 0, quoted))
+    rest = numbered(text[quoted:], text.count("\n", 0, quoted))
     return pl.concat([head, rest.with_columns(pl.col("cells").str.split(separator or "\n"))])
-
-
-def _lines(text: str, before: int = 0) -> pl.DataFrame:
-    lines = pl.Series("cells", [text]).str.split("\n")[0].rename("cells")
-    return lines.to_frame().with_row_index("line", before + 1)
 
 
 def _quoted_rows(text: str, separator: str) -> pl.DataFrame:
@@ -122,12 +109,11 @@ def _quoted_rows(text: str, separator: str) -> pl.DataFrame:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     lines, rows = [1], []
     for row in reader:
-        rows.append("\x1f".join(row))
+        rows.append(row)
         lines.append(reader.line_num + 1)
         if lines[-1] - lines[-2] > _TALLEST:
             raise csv.Error
-    frame = pl.DataFrame({"line": lines[:-1], "cells": rows}, {"line": pl.UInt32, "cells": str})
-    return frame.with_columns(pl.col("cells").str.split("\x1f"))
+    return as_rows(lines[:-1], rows)
 
 
 def _spaced_rows(lines: pl.DataFrame) -> pl.DataFrame:

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from itertools import chain
 
 import polars as pl
+
+from regsysid.data.lines import as_rows, numbered, some_lines
 
 _WRAPPINGS = {
     r'(?m)^"((?:[^"\n,;\t]*+[,;\t]){2}[^"\n]*+)"$': r"\1",  # A spreadsheet saved it as one cell.
@@ -22,13 +23,13 @@ _PAIR = rf'(?:^|[\s,;|>{{])"?({_NAME})"?\s*[:=]\s*(?:{_VALUE})(?: ?[^\s\d,;:=]{{
 _LOGGED = r"^\[?((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.,:]\d+)?)"
 
 
-def unwrapped(text: str, sample: Callable[[str], list[str]]) -> str:
+def unwrapped(text: str) -> str:
     """The text without the quotes, brackets or ending that most of its lines have around them."""
-    lines = sample(text)
+    lines = some_lines(text)
     for pattern, inside in _WRAPPINGS.items():
         if _most(pattern, lines):
             text = re.sub(pattern, inside, text)
-            lines = sample(text)
+            lines = some_lines(text)
     return text
 
 
@@ -45,10 +46,10 @@ def stamps_last(text: str, lines: list[str], separator: str) -> str:
     return re.sub(rf"(?m){_STAMP}(.+)", rf"\2{separator}Received", text)
 
 
-def named_rows(lines: list[str], every: Callable[[], pl.DataFrame]) -> pl.DataFrame | None:
+def named_rows(text: str, lines: list[str]) -> pl.DataFrame | None:
     """The header and rows of lines such as ``u: 1, y: 2``, ``u=1 y=2`` and ``{"u": 1, "y": 2}``.
 
-    None if the sample of ``lines`` isn't like that. ``every`` gives all the lines.
+    None if the sample of the text's ``lines`` isn't like that.
     """
     lines = [re.sub(_LOGGED, "", line[:10_000]) for line in lines]
     named = [re.findall(_PAIR, x) for x in lines if not re.search(r"\d", re.sub(_PAIR, "", x))]
@@ -60,7 +61,7 @@ def named_rows(lines: list[str], every: Callable[[], pl.DataFrame]) -> pl.DataFr
         name: line.str.extract(rf'(?:^|\W){pl.escape_regex(name)}"?\s*[:=]\s*({_VALUE})')
         for name in names
     }
-    rows = every().filter(pl.any_horizontal(cell.is_not_null() for cell in cells.values()))
+    rows = numbered(text).filter(pl.any_horizontal(cell.is_not_null() for cell in cells.values()))
     if rows["cells"].str.contains(_LOGGED).any():
         cells["Received"] = line.str.extract(_LOGGED)
     rows = rows.select("line", *(cell.alias(str(k)) for k, cell in enumerate(cells.values())))
@@ -69,11 +70,8 @@ def named_rows(lines: list[str], every: Callable[[], pl.DataFrame]) -> pl.DataFr
         rows = (
             rows.group_by(row, maintain_order=True).agg(pl.all().drop_nulls().first()).drop("row")
         )
-    header = pl.DataFrame(
-        {"line": [0], "cells": [[*cells]]}, {"line": pl.UInt32, "cells": list[str]}
-    )
     body = rows.select("line", cells=pl.concat_list(pl.exclude("line").fill_null("")))
-    return pl.concat([header, body])
+    return pl.concat([as_rows([0], [cells]), body])
 
 
 def _most(pattern: str, lines: list[str]) -> bool:

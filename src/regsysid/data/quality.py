@@ -67,8 +67,16 @@ def _subject(name: str) -> str | None:
 
 
 def is_flags(column: Column) -> bool:
-    """Whether a column holds quality flags."""
-    return _flag_name(column) is not None
+    """Whether a column holds flags, and not a measurement such as a steam quality or a flow Q."""
+    match = _FLAG.fullmatch(key(column.name))
+    if match is None or column.values.dtype.is_temporal() or column.values.dtype.is_nested():
+        return False
+    codes = _codes(column)
+    if codes is None:
+        return True
+    levels = set(np.unique(codes[~np.isnan(codes)]))
+    coded = levels <= {0, 1} or (_OPC_GOOD in levels and len(levels) < 9)
+    return bool(levels) and coded and match[2].startswith(("qual", "valid"))
 
 
 def bad_rows(flags: Column) -> Mask:
@@ -79,19 +87,6 @@ def bad_rows(flags: Column) -> Mask:
     if (codes >= _OPC_GOOD).any():
         return codes < _OPC_GOOD
     return codes == (0 if "valid" in key(flags.name) or np.nanmean(codes) >= 0.5 else 1)
-
-
-def _flag_name(column: Column) -> re.Match[str] | None:
-    """The name's match, unless the column is a measurement such as a steam quality or a flow Q."""
-    match = _FLAG.fullmatch(key(column.name))
-    if match is None or column.values.dtype.is_temporal() or column.values.dtype.is_nested():
-        return None
-    codes = _codes(column)
-    if codes is None:
-        return match
-    levels = set(np.unique(codes[~np.isnan(codes)]))
-    coded = levels <= {0, 1} or (_OPC_GOOD in levels and len(levels) < 9)
-    return match if levels and coded and match[2].startswith(("qual", "valid")) else None
 
 
 def _codes(column: Column) -> Array | None:

@@ -35,14 +35,13 @@ def on_grid(
     order and gaps if it agrees with it, and is set aside if it doesn't.
     """
     named, clock = table.options.time is not None, find_clock(table, columns)
-    dt = table.options.dt or table.dt
+    dt, (stated, note) = table.options.dt or table.dt, _stated_interval(table, columns)
     if clock is not None and named:
         table.check_lengths([clock, *columns])
     if clock is not None and (named or len(clock.values) == len(values) > 1):
         kept = len(table.notes)
-        sampled = replace(table, dt=dt or _stated_interval(replace(table, notes=[]), columns))
         try:
-            parts, step = _by_clock(sampled, clock, values, nu)
+            parts, step = _by_clock(replace(table, dt=dt or stated), clock, values, nu)
         except DataError:
             if named or dt is None:
                 raise
@@ -53,7 +52,9 @@ def on_grid(
                 table.notes.append(f"Took dt as {dt:g} s, though {clock.name!r} steps by {step:g}.")
                 return clock, [Stretch(p.time * dt / step, p.values) for p in parts], dt
         table.notes[kept:] = [f"Took the rows as {dt:g} s apart, and set {clock.name!r} aside."]
-    dt = dt or _stated_interval(table, columns)
+    if stated and not dt:
+        dt = stated
+        table.notes.append(note)
     return None, [Stretch((dt or 1.0) * np.arange(len(values), dtype=np.float64), values)], dt
 
 
@@ -69,8 +70,8 @@ def _by_clock(table: Table, clock: Column, values: Array, nu: int) -> tuple[list
     return regularize(Stretch(time, values), nu, table.notes)
 
 
-def _stated_interval(table: Table, signals: list[Column]) -> float | None:
-    """The interval from a setting above the data, or from a lone number such as Ts or fs."""
+def _stated_interval(table: Table, signals: list[Column]) -> tuple[float | None, str]:
+    """The interval from a setting above the data or a lone number such as Ts, and a note on it."""
     lines = [table.preamble]
     for column in table.columns:
         named = key(column.name) in ("ts", "dt", "fs", "tinterval") and column not in signals
@@ -80,6 +81,6 @@ def _stated_interval(table: Table, signals: list[Column]) -> float | None:
         value, unit = float(match["value"].replace(",", ".")), match["before"] or match["after"]
         unit = key(unit or ("hz" if match["rate"] else "s"))
         if value > 0 and (unit in SECONDS or unit in _HERTZ):
-            table.notes.append(f"Took the sampling from {match[0].strip()!r}.")
-            return value * SECONDS[unit] if unit in SECONDS else 1 / (value * _HERTZ[unit])
-    return None
+            dt = value * SECONDS[unit] if unit in SECONDS else 1 / (value * _HERTZ[unit])
+            return dt, f"Took the sampling from {match[0].strip()!r}."
+    return None, ""

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._types import Array, Ints
 from regsysid.data.signals import counted
 
@@ -21,7 +22,6 @@ BATCH = 40
 """The most rows that are taken for one delivery of a buffer, rather than for an experiment."""
 SLIVER = 5
 """The rows below which a stretch between long gaps is left out."""
-_PIECE = 2**13
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,9 @@ def _line(places: Ints | None, time: Array) -> tuple[float, float]:
     middle = (len(time) - 1) / 2 if places is None else places.mean()
 
     def pieces() -> Iterator[tuple[Array, Array]]:
-        for first in range(0, len(time), _PIECE):
-            last = min(first + _PIECE, len(time))
-            at = np.arange(first, last, dtype=float) if places is None else places[first:last]
-            yield at - middle, time[first:last] - time[0]
+        for rows in blocks(len(time), 4):
+            at = np.arange(rows.start, rows.stop, dtype=float) if places is None else places[rows]
+            yield at - middle, time[rows] - time[0]
 
     rise, run = np.sum([(at @ elapsed, at @ at) for at, elapsed in pieces()], axis=0)
     slope = float(rise / max(run, 1e-300))
@@ -183,8 +182,8 @@ def _without_repeats(rows: Stretch, notes: list[str]) -> Stretch:
     paces = np.minimum(step, np.diff(firsts, append=np.inf) / counts)
     within = np.arange(len(rows)) - np.repeat(starts, counts)
     time = np.repeat(firsts, counts) + within * np.repeat(paces, counts)
-    blocks = Stretch(time, rows.values).split(starts[1:][np.diff(ticks) > 2.5 * tick])
-    return Stretch(np.concatenate([_straightened(b.time, step) for b in blocks]), rows.values)
+    spans = np.split(time, starts[1:][np.diff(ticks) > 2.5 * tick])
+    return Stretch(np.concatenate([_straightened(span, step) for span in spans]), rows.values)
 
 
 def _straightened(time: Array, step: float) -> Array:
@@ -225,18 +224,14 @@ def _places(time: Array, step: float) -> Ints | None:
     if not single.any():
         return None
     step = float(np.mean(steps[single]))
-    for guess in (_places_by_phase(time, step), _places_by_step(steps / step)):
-        if guess is not None:
-            return guess
-    return None
+    places = _places_by_phase(time, step)
+    return _places_by_step(steps / step) if places is None else places
 
 
 def _places_by_phase(time: Array, step: float) -> Ints | None:
     """Places for a steady clock whose stamps scatter about it, up to 0.4 of a step."""
-    elapsed = (time - time[0]) / step
     drift = np.convolve(np.exp(2j * np.pi * elapsed), np.ones(min(25, len(time))), "same")
-    exact = elapsed - np.unwrap(np.angle(drift)) / (2 * np.pi)
-    places = np.rint(exact).astype(np.int64)
+    places = np.rint(elapsed - np.unwrap(np.angle(drift)) / (2 * np.pi)).astype(np.int64)
     dt, scatter = _line(places, time)
     return places - places[0] if scatter < 0.8 * dt and (np.diff(places) > 0).all() else None
 
@@ -247,8 +242,8 @@ def _places_by_step(steps: Array) -> Ints | None:
     late = np.flatnonzero((counts[1:] == 0) & (counts[:-1] > 1))  # One stamp was taken late.
     counts[late] -= 1
     counts[late + 1] = 1
-    blocks = np.array_split(steps[counts == 1], max(min(8, len(steps) // 25), 1))
-    steady = all(len(block) and abs(block.mean() - 1) < 0.03 for block in blocks)
+    spans = np.array_split(steps[counts == 1], max(min(8, len(steps) // 25), 1))
+    steady = all(len(span) and abs(span.mean() - 1) < 0.03 for span in spans)
     if not steady or np.mean(abs(steps - counts) > 0.25) > 0.05:
         return None
     return np.r_[0, np.cumsum(counts)]

@@ -7,13 +7,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from regsysid._errors import DataError
 from regsysid._limits import MAX_FILE_BYTES, check_limit
 from regsysid.data.delimited import text_table
 from regsysid.data.layout import tabulate
+from regsysid.data.lines import as_rows
 from regsysid.data.names import key
 from regsysid.data.options import Options
 from regsysid.data.table import Table
@@ -61,11 +61,10 @@ def _sheets(path: Path, sheet: str | int | None) -> Iterator[tuple[str, list[lis
 
 
 def _table(source: str, rows: list[list[Any]], options: Options) -> Table:
-    lines = ["\x1f".join(map(_text, row)) for row in rows]
     if rows and len(rows[0]) == 1:  # Such as a CSV file that was opened with the wrong separator.
-        return text_table(source, "\n".join(lines), options)
-    cells = pl.Series("cells", lines, dtype=pl.String).str.split("\x1f")
-    return tabulate(source, cells.to_frame().with_row_index("line", 1), options)
+        return text_table(source, "\n".join(_text(cell) for (cell,) in rows), options)
+    cells = as_rows(range(1, len(rows) + 1), (map(_text, row) for row in rows))
+    return tabulate(source, cells, options)
 
 
 def _sheet_name(source: str, names: list[str], sheet: str | int) -> str:
