@@ -1,6 +1,6 @@
-"""Time the command: its start, a fleet on one worker and on two, and BLAS threads.
+"""Time the command: its start, a fleet and a study on one worker and on two, and BLAS threads.
 
-python benchmarks/command.py start | fleet [--files N] [--samples N] | threads
+python benchmarks/command.py start | fleet [--files N] [--samples N] | study [--runs N] | threads
 """
 
 import argparse
@@ -15,6 +15,7 @@ from harness import print_table, timed
 
 import regsysid as rs
 
+STUDY = [sys.executable, "-m", "regsysid", "study", "ljung-fir"]
 FIT = [sys.executable, "-m", "regsysid", "fit", "--input", "u", "--output", "y"]
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -57,6 +58,16 @@ def fleet(arguments):
     yield from beside(f"{name}, `--jobs 2`", two, "The same, `--jobs 1`", one)
 
 
+def study(arguments):
+    def run(runs, jobs):
+        options = f"--runs {runs} --jobs {jobs} --out study-{runs}-{jobs}"
+        return seconds(*STUDY, *options.split(), repeats=1)
+
+    run(1, 1)  # compiles
+    name, runs = f"`ljung-fir`, {arguments.runs} runs", arguments.runs
+    yield from beside(f"{name}, `--jobs 2`", run(runs, 2), "The same, `--jobs 1`", run(runs, 1))
+
+
 def threads(_):
     for samples in (1000, 100_000):
         file = write(samples)
@@ -66,11 +77,12 @@ def threads(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, fleet, threads)}
+    parts = {part.__name__: part for part in (start, fleet, study, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--files", type=int, default=40)
     parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=600)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         seconds(*FIT, write(1000), repeats=1)  # compiles, if this is the first run

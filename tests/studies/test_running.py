@@ -42,12 +42,12 @@ def toy(monkeypatch):
     def present(measured):
         return Presentation({"Scores": summaries.spread(measured, "score")}, {})
 
-    monkeypatch.setattr(ljung_fir, "STUDY", Study("A toy", "Its design.", 5, trials, present))
+    monkeypatch.setattr(ljung_fir, "STUDY", Study("A toy", "Its design.", trials, present))
     return made
 
 
 def test_failures_are_counted_and_shown(toy, tmp_path):
-    result = rs.study("ljung-fir", out=tmp_path)
+    result = rs.study("ljung-fir", 5, out=tmp_path)
     steady, shaky = result.summary()["tables"]["Scores"]
     assert result.failed == 3
     assert (steady["Runs"], steady["Failed"], steady["Warned"]) == (4, 1, 0)
@@ -92,7 +92,7 @@ def test_threads_keep_each_warning_with_its_run():
         warnings.warn(str(run), rs.FitWarning, stacklevel=1)
         return {}
 
-    study = Study("", "", 4, lambda _, run: [Trial("s", "m", partial(measure, run))], None)
+    study = Study("", "", lambda _, run: [Trial("s", "m", partial(measure, run))], None)
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(partial(perform, study, 0), range(4)))
     assert [rows[0].warning for rows in runs] == list("0123")

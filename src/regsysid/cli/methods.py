@@ -22,7 +22,8 @@ _ORDERS = ("na", "nb", "nc", "nd", "nf", "nk", "order")
 
 _flag = partial(option, panel="The model")
 _order = partial(option, panel="Orders: 3, a range 1:8, or one an input 2,3; searched if left out")
-Band, Pairs = tuple[float, float] | None, list[str] | None
+Band = tuple[float, float] | None
+Pairs = list[str] | None
 
 
 @dataclass(frozen=True)

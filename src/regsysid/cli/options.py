@@ -25,7 +25,7 @@ Scheduler = Annotated[
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer needs it: a parameter that is a dataclass becomes its fields."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
 
     @wraps(command)
     def flat(**given: Any) -> None:

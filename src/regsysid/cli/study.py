@@ -8,9 +8,9 @@ import typer
 import regsysid as rs
 from regsysid.cli.console import print_json, progress, say
 from regsysid.cli.options import Jobs, Json, Scheduler, option
-from regsysid.studies import NAMES
+from regsysid.studies import RUNS
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(NAMES)}.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(RUNS)}.")]
 Runs = Annotated[int | None, option("--runs", "N", "Monte Carlo runs; each study has a default.")]
 Seed = Annotated[int, option("--seed", "N", "The seed of all random numbers.")]
 Out = Annotated[Path | None, option("--out", "DIR", "Where to write; by default, study-NAME.")]

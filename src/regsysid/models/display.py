@@ -88,8 +88,8 @@ def _channels(model: Model) -> str:
 def _tables(model: Model, description: Description) -> Iterator[Table]:
     """A model's own figures or, of a linear one that has none, its gains and delays."""
     if description.quantities:
-        rows = [(quantity.name, str(quantity)) for quantity in description.quantities]
-        yield Table(("Quantity", "Value ± one standard deviation"), rows)
+        own = [(quantity.name, str(quantity)) for quantity in description.quantities]
+        yield Table(("Quantity", "Value ± one standard deviation"), own)
     elif isinstance(model, LinearModel):
         signals, shape, rows = model.signals, model.system.shape, []
         gain, std, delay = (np.reshape(x, shape) for x in (model.gain, model.gain_std, model.delay))

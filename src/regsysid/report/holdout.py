@@ -6,6 +6,7 @@ import numpy as np
 
 import regsysid as rs
 from regsysid._types import Array
+from regsysid._variation import Variation
 
 SHARE = 0.3
 """Of the record, that is held back."""
@@ -56,10 +57,5 @@ def _spreads(data: "rs.Data") -> list[Array]:
 
 
 def _spread(runs: tuple[Array, ...]) -> Array:
-    squares, count = np.zeros((2, runs[0].shape[1]))
-    for run in runs:
-        known = ~np.isnan(run)
-        mean = np.sum(run, axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
-        squares += np.sum((run - mean) ** 2, axis=0, where=known)
-        count += known.sum(axis=0)
-    return np.sqrt(squares / np.maximum(count, 1))
+    each = [Variation.of([run]) for run in runs]
+    return np.sqrt(sum(v.spread for v in each) / np.maximum(sum(v.count for v in each), 1))

@@ -73,7 +73,7 @@ def _grade(evidence: Evidence) -> str:
     if not evidence.held_back:
         return "not validated"
     # Any model predicts a slow signal well, so a prediction must also beat "nothing changes".
-    share = _mean(main.rmse[0] / _unchanged_rmse(main)) if main.steps else 0.0
+    share = _of_no_change(main) if main.steps else 0.0
     if fit >= GOOD and share < 0.7 and not (main.fit[0] < FAIR).any():
         return "good"
     return "fair" if fit >= FAIR and share < 1 else "poor"
@@ -87,10 +87,9 @@ def _held_back_text(evidence: Evidence) -> str:
     )
     if main.steps:
         cause = why_not_free_run(evidence.model) or "the model may drift"
-        share = _mean(main.rmse[0] / _unchanged_rmse(main))
         text += (
-            f" A free run says little here, as {cause}. The error is {number(100 * share, 2)} % "
-            "of that of assuming no change."
+            f" A free run says little here, as {cause}. The error is "
+            f"{number(100 * _of_no_change(main), 2)} % of that of assuming no change."
         )
     return text
 
@@ -153,11 +152,8 @@ def _on_the_record(evidence: Evidence, grade: str) -> Iterator[str]:
             f"{which} is uncertain by {size}. If the steady "
             "state matters, hold the inputs longer. Four times the record halves the doubt."
         )
-    if (
-        evidence.linear
-        and evidence.linear.stable
-        and any(math.isnan(c.settling_time) for c in clear)
-    ):
+    unsettled = any(math.isnan(c.settling_time) for c in clear)
+    if unsettled and evidence.linear and evidence.linear.stable:
         yield (
             "The response is far from settled within the length of the record, so the gain is a "
             "guess. If the plant integrates, say so (--model P1DI). If not, record for longer."
@@ -185,25 +181,21 @@ def _fits(score: "rs.Comparison") -> str:
     )
 
 
-def _unchanged_rmse(score: "rs.Comparison") -> Array:
-    """The error of predicting that each output stays where it was ``steps`` samples ago."""
+def _of_no_change(score: "rs.Comparison") -> float:
+    """The error, as a share of that of predicting each output to stay where it was."""
     k = score.steps or 1
     changes = np.concatenate([y[k:] - y[:-k] for _, y in score.data.arrays])
-    count = np.maximum(np.isfinite(changes).sum(axis=0), 1)
-    return np.maximum(np.sqrt(np.nansum(changes**2, axis=0) / count), 1e-150)
+    square = np.nansum(changes**2, axis=0) / np.maximum(np.isfinite(changes).sum(axis=0), 1)
+    return _mean(score.rmse[0] / np.maximum(np.sqrt(square), 1e-150))
 
 
 def _ranges(data: "rs.Data") -> str:
-    u = np.concatenate([u for u, _ in data.arrays])
-    edges = zip(np.nanmin(u, axis=0), np.nanmax(u, axis=0), strict=True)
-    return listed(
-        [
-            f"{spoken(name, 'input')} from {number(low)} to {number(high)} {unit}".rstrip()
-            for name, unit, (low, high) in zip(
-                data.inputs, data.signals.input_units, edges, strict=True
-            )
-        ]
-    )
+    ranges = []
+    for j, (name, unit) in enumerate(zip(data.inputs, data.signals.input_units, strict=True)):
+        u = np.concatenate([u[:, j] for u, _ in data.arrays])
+        low, high = number(np.nanmin(u)), number(np.nanmax(u))
+        ranges.append(f"{spoken(name, 'input')} from {low} to {high} {unit}".rstrip())
+    return listed(ranges)
 
 
 def _outputs(score: "rs.Comparison") -> list[str]:

@@ -1,6 +1,5 @@
 """Ljung and Chen's first example: regularized ARX against state space, on order-30 systems."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ import numpy as np
 
 import regsysid as rs
 from regsysid._charts import Chart, Panel, Series, band
+from regsysid._errors import quietly
 from regsysid._text import Table
 from regsysid.studies import summaries, systems
 from regsysid.studies.trials import Measurements, Presentation, Study, Trial, generator
@@ -35,8 +35,7 @@ class Case:
     @cached_property
     def state_spaces(self) -> dict[int, Any]:
         """A prediction-error model of each order. Its doubts about high orders are expected."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rs.FitWarning)
+        with quietly():
             return {order: rs.state_space(self.data, order, nk=1, **_PLAIN) for order in ORDERS}
 
     @cached_property
@@ -78,13 +77,8 @@ def trials(seed: int, run: int) -> Iterator[Trial]:
 
 def present(measured: Measurements) -> Presentation:
     """The fits over all systems, and the first system as the slides draw theirs."""
-    pairs = [
-        (_SETTING, "ARX, TC", "SS, AIC"),
-        (_SETTING, "ARX, TC", "SS, BIC"),
-        (_SETTING, "ARX, TC", "SS, oracle"),
-        (_SETTING, "Reduced to 7", "ARX, TC"),
-        (_SETTING, "Reduced to 7", "SS, oracle"),
-    ]
+    pairs = [(_SETTING, "ARX, TC", other) for other in ("SS, AIC", "SS, BIC", "SS, oracle")]
+    pairs += [(_SETTING, "Reduced to 7", other) for other in ("ARX, TC", "SS, oracle")]
     first = [
         [name, fit, *(measured.values(_SETTING, name, f"{part} fit")[0] for part in "GH")]
         for name, fit in _SLIDES.items()
@@ -103,21 +97,11 @@ def present(measured: Measurements) -> Presentation:
         "fits": Chart(
             "Fits to the true impulse responses, in percent", [boxes], "Higher is better."
         ),
-        "record": _record(case),
+        "record": replace(case.data.chart(), title="The first system's record"),
         "impulse": _impulses(case, order),
         "bode": _bode(case),
     }
     return Presentation(tables, charts)
-
-
-def _record(case: Case) -> Chart:
-    data = case.data
-    signals = {"Output": data.y, "Input": data.u}
-    panels = [
-        Panel([Series(np.arange(SAMPLES, dtype=float), x)], "Sample", name)
-        for name, x in signals.items()
-    ]
-    return Chart("The first system's record", [panels])
 
 
 def _impulses(case: Case, order: float) -> Chart:
@@ -164,7 +148,6 @@ STUDY = Study(
     and BIC each pick one, and the oracle picks the best for G and the best for H. ARX [5 60 0] has
     the TC prior, tuned by evidence, and is then reduced to order 7. Fits are of the first 100 lags.
     """,
-    200,
     trials,
     present,
 )

@@ -96,13 +96,8 @@ def present(measured: Measurements) -> Presentation:
     parts = ["Bias²", "Variance", "MSE"]
     errors = [[name, *_monte_carlo(measured, _SETTING, name)] for name in _METHODS]
     sweep = [
-        [
-            name,
-            weight,
-            *case.formula(shape, weight),
-            *_monte_carlo(measured, name, f"λ = {weight:g}"),
-        ]
-        for (name, shape), weight in product(_SHAPES.items(), _WEIGHTS.tolist())
+        [name, w, *case.formula(shape, w), *_monte_carlo(measured, name, f"λ = {w:g}")]
+        for (name, shape), w in product(_SHAPES.items(), _WEIGHTS.tolist())
     ]
     tables = {
         "Fit of the impulse response, in percent": summaries.spread(
@@ -159,7 +154,6 @@ STUDY = Study(
     with ridge and TC on 50. Two fixed penalties are then swept, to hold the slides' MSE formula
     against the runs.
     """,
-    200,
     trials,
     present,
 )

@@ -1,6 +1,5 @@
 """What the studies of S³I share: their records, their score, and the methods of the paper."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 
 import regsysid as rs
+from regsysid._errors import quietly
 from regsysid._types import Array
 from regsysid.studies.systems import coloured_noise, equation_27
 from regsysid.studies.trials import Trial
@@ -55,7 +55,7 @@ class Case:
 
         def measure() -> dict[str, float]:
             model = method(self)
-            lags = int(np.count_nonzero(model.system.columns[:, 0]))
+            lags = model.report.orders.get("order") or model.report.orders["nb"]
             figures = {"order": lags, "dof": model.report.scores["dof"], **labels}
             return {"NMAE": self.nmae(free_run(model, self.test.u)), **figures}
 
@@ -64,8 +64,7 @@ class Case:
 
 def free_run(model: Any, u: Array) -> Array:
     """Simulate. A long test input is bound to leave a short record's range, which is no news."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rs.FitWarning)
+    with quietly():
         return model.simulate(u, start="zero")
 
 
@@ -79,9 +78,9 @@ def paper_case(rng: np.random.Generator, variance: float, u: Array | None = None
     return Case(records[0][LEAD:], records[1], int(rng.integers(2**32)))
 
 
-def by_evidence(case: Case, kernel: str, order: int | range, offset: bool = False) -> Any:
+def by_evidence(case: Case, kernel: str, order: int | range) -> Any:
     """Tikhonov regression with the kernel "gaussian", or reference 22's with "windows"."""
-    return rs.narx(case.train, 0, order, 1, kernel=kernel, offset=offset, outliers="keep")
+    return rs.narx(case.train, 0, order, 1, kernel=kernel, offset=False, outliers="keep")
 
 
 def proposed(case: Case, order: int | range, offset: bool = False, **options: Any) -> Any:
@@ -95,11 +94,9 @@ def best_on_grid(case: Case, judge: rs.Data, graph: str, power: int, grid: Grid)
     One fit gives the points and their graph. Equation 18 is then solved at each point of the grid.
     """
     options: dict[str, Any] = {"graph": graph, "alpha": 1}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rs.FitWarning)
-        shown = proposed(
-            case, TRUE_ORDER, False, **options | dict.fromkeys(Grid._fields, 1)
-        ).manifold
+    ones: dict[str, Any] = dict.fromkeys(Grid._fields, 1)
+    with quietly():
+        shown = proposed(case, TRUE_ORDER, **options, **ones).manifold
     unit, measured = np.sqrt(np.mean(case.train.u**2)), (shown.sequences == 0)[:, None]
     points, x = shown.points / unit, sliding_window_view(judge.u[:-1], TRUE_ORDER)[:, ::-1] / unit
     among, across = (cdist(each, points, "sqeuclidean") for each in (points, x))
@@ -121,8 +118,6 @@ def best_on_grid(case: Case, judge: rs.Data, graph: str, power: int, grid: Grid)
 def belkin(case: Case) -> Any:
     """The full graph at the true order, tuned by a grid search on the last ten samples."""
     grid = Grid((2, 4, 8, 16), (0.3, 0.8, 2), (1e-4, 1e-2, 1), (1e-3, 1e-2, 1e-1, 1))
-    early, late = (
-        replace(case, train=case.train[:-VALIDATION]),
-        case.train[-VALIDATION - TRUE_ORDER :],
-    )
+    early = replace(case, train=case.train[:-VALIDATION])
+    late = case.train[-VALIDATION - TRUE_ORDER :]
     return proposed(case, TRUE_ORDER, **best_on_grid(early, late, "full", 2, grid))

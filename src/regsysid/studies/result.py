@@ -1,7 +1,6 @@
 """What a study found, as text, JSON, CSV and a page."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from typing import Any
 
 import regsysid as rs
 from regsysid._charts import Chart
+from regsysid._errors import quietly
 from regsysid._files import write_atomically
 from regsysid._page.rendering import render_page
 from regsysid._text import Table
-from regsysid._threads import single_threaded
 from regsysid.studies.trials import Measurements, Row, Study
 
 
@@ -45,10 +44,8 @@ class StudyResult:
     @classmethod
     def of(cls, name: str, study: Study, measured: Measurements) -> "StudyResult":
         """Summarize the measurements, and list what failed."""
-        with warnings.catch_warnings(), rs.watching(None):
-            # The cases that are drawn are bad fits on purpose.
-            warnings.simplefilter("ignore", rs.FitWarning)
-            shown = single_threaded(study.present)(measured)
+        with quietly(), rs.watching(None):  # The cases that are drawn are bad fits on purpose.
+            shown = study.present(measured)
         failures = _failures(measured.rows)
         tables = {**shown.tables, **({"Failures": failures} if failures.rows else {})}
         design = [" ".join(text.split()) for text in cleandoc(study.design).split("\n\n")]

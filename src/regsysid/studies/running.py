@@ -10,7 +10,7 @@ from regsysid._errors import check_choice, whole_number
 from regsysid._limits import MAX_RUNS, check_limit
 from regsysid._progress import track
 from regsysid._workers import map_tasks
-from regsysid.studies import NAMES
+from regsysid.studies import RUNS
 from regsysid.studies.journal import Journal
 from regsysid.studies.result import StudyResult
 from regsysid.studies.trials import Measurements, Row, Study, perform
@@ -39,25 +39,37 @@ def study(
         out: A folder for report.html and runs.csv. Each run is kept there as it ends, and a
             later call with the same study and seed makes only the runs that are missing.
     """
-    check_choice("name", name, NAMES)
-    design: Study = import_module(f"regsysid.studies.{name.replace('-', '_')}").STUDY
-    runs, seed = (
-        whole_number("runs", design.runs if runs is None else runs, 1),
-        whole_number("seed", seed, 0),
-    )
+    check_choice("name", name, RUNS)
+    runs = whole_number("runs", RUNS[name] if runs is None else runs, 1)
+    seed = whole_number("seed", seed, 0)
     check_limit("The number of runs", runs, MAX_RUNS, "Ask for fewer.")
     kept = f"{name}-seed{seed}-v{rs.__version__}.jsonl"
     journal = None if out is None else Journal(Path(out) / kept)
     done = journal.read() if journal else {}
     missing = [run for run in range(runs) if run not in done]
-    outcomes = map_tasks(partial(perform, design, seed), missing, jobs, scheduler)
+    outcomes = map_tasks(partial(_run, name, seed), missing, jobs, scheduler)
     for _, outcome in zip(track(missing, name), outcomes, strict=True):
         run = missing[outcome.index]
         done[run] = outcome.value or [Row(run, error=str(outcome.error))]
         if journal and outcome.value:
             journal.add(outcome.value)
-    rows = [row for run in range(runs) for row in done[run]]
-    result = StudyResult.of(name, design, Measurements(seed, runs, rows))
+    measured = Measurements(seed, runs, [row for run in range(runs) for row in done[run]])
+    # The figures need fits too. A worker has the estimators loaded, and this process need not.
+    (shown,) = map_tasks(partial(_result, name), [measured], jobs if missing else 1, scheduler)
+    if shown.value is None:
+        raise rs.EstimationError(f"The runs of {name} can't be summarized. {shown.error}")
     if out is not None:
-        result.save(out)
-    return result
+        shown.value.save(out)
+    return shown.value
+
+
+def _design(name: str) -> Study:
+    return import_module(f"regsysid.studies.{name.replace('-', '_')}").STUDY
+
+
+def _run(name: str, seed: int, run: int) -> list[Row]:
+    return perform(_design(name), seed, run)
+
+
+def _result(name: str, measured: Measurements) -> StudyResult:
+    return StudyResult.of(name, _design(name), measured)

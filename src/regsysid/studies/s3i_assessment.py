@@ -148,7 +148,6 @@ STUDY = Study(
     The options are tried with a coloured input (pole 0.8), whose regressors lie near a manifold.
     "unlabelled" has 150 samples of a further such input in place of the copies.
     """,
-    60,
     trials,
     present,
 )

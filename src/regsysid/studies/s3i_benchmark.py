@@ -55,7 +55,6 @@ STUDY = Study(
     is tuned by GCV. These four have no offset, as in the paper. rs.narx has its defaults. All but
     reference 4 search the orders 1 to 10.
     """,
-    1000,
     trials,
     present,
 )

@@ -19,9 +19,13 @@ _POLE = 0.8
 _WINDOWS = 100, 1000
 
 
+def _input(rng: np.random.Generator, samples: int) -> Array:
+    """That of equation 1, u(t) = 0.8·u(t−1) + η(t)."""
+    return coloured_noise(rng, samples, _POLE) / np.sqrt(1 - _POLE**2)
+
+
 def _regressors(seed: int, run: int, samples: int) -> Array:
-    """[u(t), u(t−1)] for equation 1's input, u(t) = 0.8·u(t−1) + η(t)."""
-    u = coloured_noise(generator(seed, run), samples + 1, _POLE) / np.sqrt(1 - _POLE**2)
+    u = _input(generator(seed, run), samples + 1)
     return np.c_[u[1:], u[:-1]]
 
 
@@ -73,7 +77,7 @@ def _sampling(seed: int) -> Chart:
 def _smoothed(seed: int, rows: int, copies: int, **options: Any) -> Any:
     """S³I of order 2 on so many rows of equation 1, a sample late, with α = 1."""
     rng = generator(seed, 0, 2)
-    u = coloured_noise(rng, rows + 2, _POLE) / np.sqrt(1 - _POLE**2)
+    u = _input(rng, rows + 2)
     data = rs.Data(u=u, y=np.convolve(u, [0, 1, 1])[:-2] + rng.normal(size=len(u)))
     fixed = {"width": 3, "edge_width": 10, "alpha": 1, "tikhonov": 0.01, "manifold": 0.01}
     options = fixed | options
@@ -114,15 +118,11 @@ def _in_time(seed: int) -> Chart:
         manifold, time = model.manifold, model.manifold.samples * 1.0
         # Each regressor [u(t−1), u(t−2)] is played as an input, with a third sample to read at.
         outputs = free_run(model, manifold.points[:, [1, 0, 0]].ravel())[2::3]
-        own, copied, first = (
-            manifold.sequences == 0,
-            manifold.sequences > 0,
-            manifold.sequences == 1,
-        )
+        own, first = manifold.sequences == 0, manifold.sequences == 1
         series = [
             Series(time[own], manifold.measured.sum(axis=1), "True output", measured=True),
             Series(time[own], outputs[own], "At measured regressors", "crosses", colour=4),
-            Series(time[copied], outputs[copied], "At copies", "rings", colour=0),
+            Series(time[~own], outputs[~own], "At copies", "rings", colour=0),
             Series(time[first], outputs[first], "Along one copy", "dashed", colour=2),
         ]
         panels.append(Panel(series, "Sample", "Output", title))
@@ -141,7 +141,6 @@ STUDY = Study(
 
     The figures show the first run. The tables repeat their measurements over all runs.
     """,
-    50,
     trials,
     present,
 )

@@ -10,16 +10,7 @@ import numpy as np
 from regsysid._charts import Chart
 from regsysid._text import Table
 from regsysid.studies import nonlinear, summaries
-from regsysid.studies.nonlinear import (
-    LEAD,
-    NOISES,
-    ORDERS,
-    TRUE_ORDER,
-    Case,
-    Method,
-    by_evidence,
-    proposed,
-)
+from regsysid.studies.nonlinear import LEAD, NOISES, ORDERS, TRUE_ORDER, Case, Method, proposed
 from regsysid.studies.systems import coloured_noise
 from regsysid.studies.trials import Measurements, Presentation, Study, Trial, generator
 
@@ -29,8 +20,8 @@ _READINGS: dict[str, int | range] = {"order given": TRUE_ORDER, "order searched"
 
 def _three(order: int | range) -> dict[str, Method]:
     return {
-        "Tikhonov": partial(by_evidence, kernel="gaussian", order=order),
-        "Ref. 22": partial(by_evidence, kernel="windows", order=order),
+        "Tikhonov": partial(nonlinear.by_evidence, kernel="gaussian", order=order),
+        "Ref. 22": partial(nonlinear.by_evidence, kernel="windows", order=order),
         "S³I": partial(proposed, order=order),
     }
 
@@ -146,7 +137,6 @@ STUDY = Study(
     order scored on its own samples. The oracles pick from a grid by the test error. No user can,
     but they show what ideal tuning gets from the manifold term.
     """,
-    50,
     trials,
     present,
 )

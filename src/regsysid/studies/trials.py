@@ -98,14 +98,12 @@ class Study:
     Attributes:
         title: What it asks.
         design: Paragraphs that say how.
-        runs: The default number of runs.
         trials: The trials of a run, from the seed and the run's number alone.
         present: The tables and charts of the measurements.
     """
 
     title: str
     design: str
-    runs: int
     trials: Callable[[int, int], Iterable[Trial]]
     present: Callable[[Measurements], Presentation]
 
