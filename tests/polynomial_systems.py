@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
 import regsysid as rs
-from regsysid.prediction_error.filters import is_stable
+from regsysid.dynamics.stability import is_stable
 
 KINDS = ("oe", "armax", "bj")
 ONE = np.ones(1)
@@ -67,20 +67,26 @@ class System:
     def free_run(self, u):
         return lfilter(ONE, self.a, self.driven(u))
 
-    def errors(self, data):
-        """The one-step errors, with zeros for the past."""
-        return lfilter(self.d, self.c, lfilter(self.a, ONE, data.y) - self.driven(data.u))
+    def errors(self, data, offset=False):
+        """The one-step errors from rest: at zero, or with ``offset`` at the levels that fit best."""
+        errors = lfilter(self.d, self.c, lfilter(self.a, ONE, data.y) - self.driven(data.u))
+        if not offset:
+            return errors
+        step = lfilter(self.d, self.c, np.ones(len(data)))
+        pairs = zip([self.a, *self.b], [ONE, *self.f], strict=True)
+        by_levels = np.transpose([lfilter(above, below, step) for above, below in pairs])
+        return errors - by_levels @ np.linalg.lstsq(by_levels, errors)[0]
 
-    def loss(self, data):
-        return float(np.mean(self.errors(data) ** 2))
+    def loss(self, data, offset=False):
+        return float(np.mean(self.errors(data, offset) ** 2))
 
-    def refined(self, data):
+    def refined(self, data, offset=False):
         """The nearest minimum of ``loss`` among stable predictors, by SciPy."""
 
         def errors(theta):
             system = self.at(theta)
             stable = all(map(is_stable, (system.c, *system.f)))
-            return system.errors(data) if stable else np.full(len(data), 1e9)
+            return system.errors(data, offset) if stable else np.full(len(data), 1e9)
 
         return self.at(least_squares(errors, self.theta, x_scale="jac", ftol=1e-7).x)
 

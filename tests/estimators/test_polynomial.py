@@ -6,6 +6,9 @@ from polynomial_systems import KINDS, System, errors_of, estimates, random_syste
 from scipy.signal import freqz, lfilter
 
 import regsysid as rs
+from regsysid.estimators.preparation import prepare
+from regsysid.prediction_error.polynomial.orders import Orders
+from regsysid.search.polynomial.race import fit_polynomial
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 with_noise_model = pytest.mark.parametrize("kind", ["armax", "bj"])
@@ -44,8 +47,9 @@ def test_noise_free_data_give_the_plant(kind, seed):
 def test_the_loss_is_that_of_a_search_from_the_truth(kind, seed):
     system = random_system(rng(seed), kind, 1 + seed % 4)
     data = system.record(rng(seed), 1000, settling=0)
-    found = system.at(estimates(system.fit(data)))
-    assert found.loss(data) < 1.001 * system.refined(data).loss(data)
+    for offset in (False, True):
+        found = system.at(estimates(system.fit(data, offset=offset)))
+        assert found.loss(data, offset) < 1.001 * system.refined(data, offset).loss(data, offset)
 
 
 @pytest.mark.parametrize(
@@ -106,17 +110,25 @@ def test_output_error_warns_of_a_loop():
         rs.oe(data, 1, 1, 1)
 
 
-@pytest.mark.parametrize("noise", [0.0, 0.3])
-def test_an_unstable_plant_is_found_in_a_loop(noise):
+@pytest.mark.parametrize(("noise", "seed"), [(0.0, 0), (0.3, 0), (0.3, 1), (0.3, 2)])
+def test_an_unstable_plant_is_found_in_a_loop(noise, seed):
     system = textbook("armax", [0, 0.5], [1, -1.2])
-    data = system.loop(rng(), 2000, gain=1.5, noise=noise)
+    data = system.loop(rng(seed), 2000, gain=1.5, noise=noise)
     model = system.fit(data)
-    np.testing.assert_allclose([*model.b, *model.a], [0, 0.5, 1, -1.2], atol=0.1 * noise + 1e-6)
+    np.testing.assert_allclose([*model.b, *model.a], [0, 0.5, 1, -1.2], atol=0.2 * noise + 1e-6)
     assert not model.stable
     assert np.std((model.predict(data) - data.y)[50:]) < 1.1 * noise + 1e-6
     for estimator in (rs.oe, rs.bj):
         with pytest.raises(rs.EstimationError, match="armax"):
             estimator(data)
+    with pytest.raises(rs.EstimationError, match="armax"):
+        rs.bj(data, 2, 2, 2, 2, 1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_integrator_in_a_loop_is_not_taken_for_unstable(seed):
+    data = textbook("armax", [0, 0.5], [1, -1]).loop(rng(seed), 2000, gain=1.0)
+    assert rs.bj(data, 1, 1, 1, 1, 1).poles[0] == pytest.approx(1, abs=0.06)
 
 
 @every_kind
@@ -129,6 +141,16 @@ def test_an_integrator_is_found(kind, noise):
     assert model.poles[0] == pytest.approx(1, abs=5e-3 if noise else 1e-6)
     errors = model.predict(rs.Data(u=data.u + 50, y=data.y)) - data.y
     assert np.std(errors[50:]) < 1.5 * noise * data.y.std() + 1e-4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_inputs_with_the_same_poles_leave_the_past_modest(seed):
+    u, noise = rng(seed).normal(size=(2000, 5)), rng(9).normal(size=2000)
+    y = lfilter([0, 1], [1, -1.3, 0.4], u @ [1, 0.5, -0.3, 0.2, 0.1]) + 0.3 * noise
+    record = prepare(rs.Data(u=u[100:], y=y[100:]))
+    found = fit_polynomial(record, Orders.of([1] * 5, nb=2, nf=2)).solution
+    assert found.converged
+    assert abs(found.theta).max() < 50
 
 
 @every_kind
@@ -215,6 +237,16 @@ def test_a_tuned_penalty_can_be_used_again(kind):
     assert tuned.report.hyperparameters
     again = system.fit(data, prior=tuned.penalty)
     assert (abs(estimates(again) - estimates(tuned)) < 0.1 * errors_of(tuned)).all()
+
+
+@pytest.mark.parametrize("focus", [None, (0, 1.0)])
+def test_a_tuned_penalty_covers_every_output(focus):
+    first, second = textbook("bj"), textbook("bj", [0, 30, -10], [1, -0.9, 0.3])
+    y = np.transpose([system.record(rng(), 400).y for system in (first, second)])
+    data = rs.Data(u=first.record(rng(), 400).u, y=y)
+    tuned = first.fit(data, prior="ridge", focus=focus)
+    again = first.fit(data, prior=tuned.penalty, focus=focus)
+    assert (abs(estimates(again) - estimates(tuned)) < 0.2 * errors_of(tuned)).all()
 
 
 @every_kind

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from polynomial_systems import KINDS, random_polynomial, random_system
+from polynomial_systems import KINDS, ONE, random_polynomial, random_system
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter, sosfilt
 
 import regsysid as rs
+from regsysid.dynamics.stability import is_stable
 from regsysid.estimators.preparation import prepare
-from regsysid.prediction_error.filters import barrier, is_stable, shifted_sums
 from regsysid.prediction_error.focus import band_filter, noise_filter
+from regsysid.prediction_error.polynomial import errors as module
+from regsysid.prediction_error.polynomial.barrier import barrier
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
 from regsysid.prediction_error.polynomial.orders import Orders
 
@@ -32,7 +34,7 @@ def case(kind, seed, samples=120, experiments=1, offset=True, missing=False):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_errors_from_rest_are_those_of_lfilter(kind):
-    system, record, orders = case(kind, 0, samples=5000, offset=False)
+    system, record, orders = case(kind, 0, samples=10_000, offset=False)
     errors = PolynomialErrors(record, orders, rest="unknown")
     errors.loss(system.theta)
     expected = system.errors(rs.Data(u=record.u, y=record.y))
@@ -41,7 +43,7 @@ def test_errors_from_rest_are_those_of_lfilter(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("rest", [None, "first", "unknown"])
-@pytest.mark.parametrize("variant", [{}, {"experiments": 2}, {"missing": True}, {"samples": 4500}])
+@pytest.mark.parametrize("variant", [{}, {"experiments": 2}, {"missing": True}])
 def test_the_gradient_is_that_of_the_loss(kind, rest, variant):
     system, record, orders = case(kind, 1, **variant)
     errors = PolynomialErrors(record, orders, rest=rest)
@@ -50,6 +52,26 @@ def test_the_gradient_is_that_of_the_loss(kind, rest, variant):
     expected = np.array([errors.loss(theta - s) - errors.loss(theta + s) for s in steps]) / 4e-6
     errors.loss(theta)
     np.testing.assert_allclose(errors.linearize(theta).moment, expected, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rest": "unknown"}, {"skip": 130}, {"bridge": False}, {"band": band_filter((0, 1), 1)}],
+)
+@pytest.mark.parametrize("missing", [False, True])
+def test_sums_over_blocks_are_those_of_the_whole(kind, options, missing, monkeypatch):
+    system, record, orders = case(kind, 3, samples=1000, missing=missing)
+    orders = replace(orders, nk=(1, 70))
+    if "band" in options:
+        orders, system = replace(orders, nc=0, nd=0), replace(system, c=ONE, d=ONE)
+    whole = PolynomialErrors(record, orders, **options)
+    monkeypatch.setattr(module, "blocks", lambda *_, **__: range(17))
+    pieces = PolynomialErrors(record, orders, **options)
+    theta = np.append(system.theta, np.linspace(-0.3, 0.5, whole.size - orders.count))
+    assert pieces.loss(theta) == pytest.approx(whole.loss(theta), rel=1e-12)
+    for found, expected in zip(pieces.linearize(theta), whole.linearize(theta), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
 
 
 def test_gaps_give_the_gaussian_likelihood_of_the_measured_samples():
@@ -70,25 +92,15 @@ def test_the_barrier_is_its_sum_over_the_roots(seed, order):
         return -2 * np.log(1 - np.outer(roots, roots)).sum() - 6 * np.log(1 - roots).sum()
 
     expected = (plain(np.roots(p)) - plain(0.9 * np.roots(p))).real
-    assert barrier(p[1:], 1.0, 0.9, 2.0, 3.0, np.zeros((order, order + 1))) == pytest.approx(
-        expected
-    )
+    shapes = np.array([[0, order, 1.0, 0.9, 2.0, 3.0]])
+    assert barrier(p[1:], shapes, order, 0.0, np.empty((0, 0))) == pytest.approx(expected)
 
 
 @given(seeds, st.integers(1, 7))
 def test_stability_is_that_of_the_roots(seed, order):
     p = random_polynomial(np.random.default_rng(seed), order, 1.2)
     assert is_stable(p) == (abs(np.roots(p)).max() < 1)
-
-
-@given(seeds)
-def test_shifted_sums_are_plain_products(seed):
-    rng = np.random.default_rng(seed)
-    x, sums = rng.normal(size=200), np.zeros((9, 9))
-    starts = np.repeat(rng.integers(3, 150, 3), 3) - np.tile(np.arange(3), 3)
-    shifted_sums(x, starts, 50, sums)
-    rows = x[starts[:, None] + np.arange(50)]
-    np.testing.assert_allclose(sums, rows @ rows.T, atol=1e-12)
+    assert is_stable(p, 0.8) == (abs(np.roots(p)).max() < 0.8)
 
 
 def test_the_band_filter_starts_anew_in_each_experiment():

@@ -1,7 +1,7 @@
 """What ``oe``, ``armax`` and ``bj`` share: one model for each output, joined."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,20 +11,21 @@ from regsysid._progress import track
 from regsysid._types import Ints
 from regsysid.data.data import Data
 from regsysid.data.record import Record
+from regsysid.dynamics.stability import is_stable
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.remarks import no_effect, not_converged, plain_order
 from regsysid.models.building import linear_model, operating_point
 from regsysid.models.fit_report import FitReport
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.focus import band_filter
-from regsysid.prediction_error.polynomial.orders import blank
+from regsysid.prediction_error.polynomial.edge import is_at_edge
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.prediction_error.polynomial.orders import blank, ranks
 from regsysid.prediction_error.regularized import check_prior
 from regsysid.regression.penalty import Penalty
-from regsysid.search.criteria import CRITERIA
+from regsysid.search.criteria import CRITERIA, shows_effect
 from regsysid.search.feedback import has_feedback
-
-if TYPE_CHECKING:
-    from regsysid.prediction_error.polynomial.fit import PolynomialFit
+from regsysid.search.polynomial.fitter import Estimate, Fitter
 
 Order = int | range | None
 InputOrder = Order | Sequence[Order] | Ints
@@ -42,7 +43,6 @@ def estimate(
     outliers: str = "auto",
 ) -> LinearModel:
     """Fit the polynomial structure with these orders; the others are zero."""
-    from regsysid.search.polynomial.fitter import Fitter  # It loads Numba.
 
     check_prior(prior, tuning)
     check_choice("criterion", criterion, CRITERIA)
@@ -69,15 +69,16 @@ def estimate(
         ),
         **_remarks(record, fits, free_run=orders.keys() <= {"nb", "nf", "nk"} or band is not None),
     )
-    penalty = prior
     if prior is not None and not isinstance(prior, Penalty):
-        penalty = _joined(fits, [each.fit.penalty for each in chosen])
-    return polynomial_model(record, fits, report, penalty)
+        prior = _joined([each.fit for each in chosen])
+    model = polynomial_model(record, fits, report, prior)
+    _ = model.factor  # Until it is read, the model holds on to the record.
+    return model
 
 
 def polynomial_model(
     record: Record,
-    fits: Sequence["PolynomialFit"],
+    fits: Sequence[PolynomialFit],
     report: FitReport,
     penalty: Penalty | None = None,
 ) -> LinearModel:
@@ -85,7 +86,7 @@ def polynomial_model(
     system, entries = blank([fit.orders for fit in fits])
     places, vector = np.concatenate(entries), system.vector
     vector[places] = np.concatenate([fit.coefficients for fit in fits])
-    ranks, factors = np.argsort(places), [fit.factor for fit in fits]
+    rows = np.argsort(places)
     residuals = np.array([fit.residuals for fit in fits])
     products = residuals @ residuals.T
     sizes = np.sqrt([fit.noise for fit in fits] / np.maximum(products.diagonal(), 1e-300))
@@ -98,33 +99,43 @@ def polynomial_model(
         noise=products * np.outer(sizes, sizes),
         offset=offset,
         input_offset=input_offset,
-        entries=places[ranks],
-        factor=(block_diag(*factors) if len(fits) > 1 else factors[0])[ranks],
+        entries=places[rows],
+        factor=lambda: (block_diag(*(f.factor for f in fits)) if fits[1:] else fits[0].factor)[
+            rows
+        ],
         penalty=penalty,
     )
 
 
-def _joined(fits: Sequence["PolynomialFit"], penalties: Sequence[Any]) -> Penalty:
-    ranks = np.argsort(np.concatenate(blank([fit.orders for fit in fits])[1]))
-    matrix = block_diag(*(penalty.matrix for penalty in penalties))[np.ix_(ranks, ranks)]
-    return Penalty(1.0, matrix, np.concatenate([penalty.nominal for penalty in penalties])[ranks])
+def _joined(estimates: Sequence[Estimate]) -> Penalty:
+    """The penalty on all of the model's parameters, from those that were tuned for each output."""
+    orders = [each.fit.orders for each in estimates]
+    count = sum(each.count for each in orders)
+    matrix, nominal = np.zeros((count, count)), np.zeros(count)
+    for own, (_, places, penalty, _) in zip(ranks(orders), estimates, strict=True):
+        assert penalty is not None
+        matrix[np.ix_(own[places], own[places])], nominal[own[places]] = penalty.quadratic(
+            len(places)
+        )
+    return Penalty(1.0, matrix, nominal)
 
 
-def _remarks(record: Record, fits: Sequence["PolynomialFit"], free_run: bool) -> dict[str, Any]:
+def _remarks(record: Record, fits: Sequence[PolynomialFit], free_run: bool) -> dict[str, Any]:
     notes, warnings = [], []
     for name, fit in zip(record.signals.outputs, fits, strict=True):
         if fit.errors.rest:
             notes.append(f"{name} is taken to be at rest before the record, as the data suggest.")
-        if fit.is_at_edge:
+        if is_at_edge(fit.errors, fit.solution.theta):
             notes.append(
                 f"The predictor of {name} has a pole on the unit circle. Unless the plant "
                 "integrates, the orders are probably too high."
             )
-        if not fit.is_stable:
+        if not is_stable(fit.orders.monic(fit.solution.theta, "a")):
             notes.append(f"The model of {name} is unstable, so its free run diverges.")
         if not fit.solution.converged:
             warnings.append(not_converged(name, fit.solution.iterations))
-        if not fit.has_effect:
+        gain, count = fit.effect / max(fit.variance, 1e-300), sum(fit.orders.nb + fit.orders.nf)
+        if not shows_effect(gain, count, fit.errors.samples):
             warnings.append(no_effect(name))
     if free_run and has_feedback(record):
         warnings.append(

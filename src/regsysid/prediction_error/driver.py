@@ -9,7 +9,7 @@ states) after them. Penalties and covariances refer to the leading ones.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -111,6 +111,10 @@ class Solution:
     converged: bool
     iterations: int
     gain: float = 0.0
+
+    def after(self, earlier: "Solution") -> "Solution":
+        """The solution with the steps of the search that it carried on counted too."""
+        return replace(self, iterations=earlier.iterations + self.iterations)
 
     def inverse_factor(self) -> Array:
         """F with FFᵀ = (JᵀJ + P)⁻¹. What the data leave open gets a vast variance."""

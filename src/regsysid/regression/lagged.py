@@ -71,7 +71,9 @@ def lag_sums(signals: Series, lags: Sequence[Lags], start: int, stop: int) -> Ar
     sums, table = np.zeros((width + 1, width + 1)), np.array([*chain(*lags)], np.int64)
     for rows in blocks(stop - start, len(signals), least=16 * width):
         window = slice(start + rows.start - skip, start + rows.stop)
-        _add_sums(sums, np.array([x[window] for x in signals], float), table.reshape(-1, 3), skip)
+        add_lag_sums(
+            sums, np.array([x[window] for x in signals], float), table.reshape(-1, 3), skip
+        )
     return sums
 
 
@@ -83,13 +85,14 @@ def with_ones(matrix: Array) -> Array:
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
-def _add_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
+def add_lag_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
     """Add the sums over a piece, (signals, skip + rows), to those of earlier ones.
 
     Moving one step down a diagonal of a block of ΦᵀΦ takes in one early product and drops one
     late one. So only each block's leading column needs a pass over the data.
     """
     x, rows, width = piece.reshape(-1), piece.shape[1] - skip, len(sums) - 1
+    assert rows >= 0, "A piece must hold the samples before its first row."
     origins, leads = np.empty(width + 3, np.int64), np.empty(len(lags) + 1, np.int64)
     j = 0
     for block in range(len(lags)):
@@ -118,8 +121,8 @@ def _add_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
 
     steps = np.zeros((4, width))
     early, late, above, row = steps[0], steps[1], steps[2], steps[3]
-    for j in range(width):
-        early[j], late[j] = x[origins[j]], x[min(origins[j] + rows, len(x) - 1)]
+    for j in range(width):  # A leading column may reach past the end, and takes no such step.
+        early[j], late[j] = x[min(origins[j], len(x) - 1)], x[min(origins[j] + rows, len(x) - 1)]
     for block in range(len(lags)):
         total = 0.0
         for t in range(uint64(rows)):

@@ -129,10 +129,7 @@ def search_orders(
         return found, scores
 
     grid = Grid(choices, assess, criterion if size > 1 else "loss")
-    if size <= whole_grid:
-        grid.sweep()
-    else:
-        grid.walk(start or {}, moves)
+    grid.search(start or {}, moves, whole_grid)
     found, orders = grid.best()
     if validating:
         found = fit(record, orders)
@@ -179,6 +176,18 @@ class Grid(Generic[Fit]):
         self.rows: dict[Point, dict[str, float]] = {}
         self.failures: dict[Point, EstimationError] = {}
         self.leader: tuple[Point, Fit] | None = None
+
+    def search(
+        self,
+        start: Mapping[str, int],
+        moves: Sequence[Mapping[str, int]] = (),
+        whole_grid: int = WHOLE_GRID,
+    ) -> None:
+        """Try every candidate of a small grid, or walk over a larger one."""
+        if math.prod(map(len, self.choices.values())) <= whole_grid:
+            self.sweep()
+        else:
+            self.walk(start, moves)
 
     def sweep(self) -> None:
         points = list(itertools.product(*(range(len(c)) for c in self.choices.values())))

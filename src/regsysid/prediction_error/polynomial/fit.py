@@ -6,15 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from regsysid._types import Array, Ints
+from regsysid._types import Array
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import Solution
-from regsysid.prediction_error.filters import is_stable
 from regsysid.prediction_error.focus import noise_filter
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
 from regsysid.prediction_error.polynomial.orders import Orders, blank
 
-_NEAR_EDGE = 1e-5
 _ROUNDING = 1e-20
 
 
@@ -42,11 +40,6 @@ class PolynomialFit:
         vector = system.vector
         vector[entries[0]] = self.coefficients
         return system.with_vector(vector)
-
-    @property
-    def entries(self) -> Ints:
-        """Where ``system.vector`` holds the coefficients."""
-        return blank([self.orders])[1][0]
 
     @property
     def variance(self) -> float:
@@ -105,7 +98,7 @@ class PolynomialFit:
         """(α, β, γ), where the model is at rest for the inputs u and output y with αy = β·u + γ."""
         errors, orders, theta = self.errors, self.orders, self.solution.theta
         below = np.array([orders.monic(theta, "f", i).sum() for i in range(len(orders.nf))])
-        inner = below[0] if errors.form.offset_is_inner else 1.0
+        inner = 1.0 if errors.rest else below[0]
         gains = np.array([theta[at].sum() for at in orders.places["b"]]) * (inner / below)
         weight = inner * orders.monic(theta, "a").sum()
         constant = theta[orders.count] if errors.record.offset else 0.0
@@ -115,25 +108,13 @@ class PolynomialFit:
         return weight, gains, constant
 
     @property
-    def is_at_edge(self) -> bool:
-        """Whether the predictor has a pole on the unit circle, or as good as on it."""
-        polynomials = (np.append(1.0, self.solution.theta[at]) for at in self.errors.denominators)
-        return not all(is_stable(p * (1 + _NEAR_EDGE) ** np.arange(len(p))) for p in polynomials)
-
-    @property
-    def is_stable(self) -> bool:
-        """Whether A is stable, as F always is."""
-        return is_stable(self.orders.monic(self.solution.theta, "a"))
-
-    @property
-    def has_effect(self) -> bool:
-        """Whether the inputs explain more than a search among such models finds in pure noise."""
+    def effect(self) -> float:
+        """What the inputs take off the sum of squares, beyond what offset and states could."""
         orders, gram = self.orders, self.solution.normal.gram
-        b = slice(orders.na, orders.na + sum(orders.nb))
-        cross, own = gram[orders.count :, b] @ self.coefficients[b], gram[orders.count :]
-        own = own[:, orders.count :]
-        ridge = np.diag(1e-9 * own.diagonal() + 1e-100)
+        b, past = slice(orders.na, orders.na + sum(orders.nb)), slice(orders.count, None)
+        cross, own = gram[past, b] @ self.coefficients[b], gram[past, past]
         explained = self.coefficients[b] @ gram[b, b] @ self.coefficients[b]
-        explained -= cross @ np.linalg.solve(own + ridge, cross)  # Offset and states would do that.
-        chance = 2 * (sum(orders.nb) + sum(orders.nf)) + 3 * math.log(self.errors.samples)
-        return bool(explained > chance * self.variance)
+        return float(
+            explained
+            - cross @ np.linalg.solve(own + np.diag(1e-9 * own.diagonal() + 1e-100), cross)
+        )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regsysid._types import Array
-from regsysid.prediction_error.filters import bridge
+from regsysid.prediction_error.filters import compiled
 from regsysid.prediction_error.polynomial.orders import Orders
 
 _DIFFERENCE = 1e-8
@@ -45,14 +45,14 @@ class Gaps:
         polynomials, state, done = self._polynomials(theta), self._state(len(theta) + 1), 0
         for block in blocks:
             now = slice(done, done := done + block.shape[1])
-            bridge(*polynomials, self.weight[now], block, *state)
+            _bridge(*polynomials, self.weight[now], block, *state)
             block *= self.stretch
             block[self.noise_parameters] += changes[:, now] / _DIFFERENCE
             yield block
 
     def _whitened(self, theta: Array, raw: Array) -> tuple[Array, float]:
         errors = raw[None].copy()
-        log_variances = bridge(*self._polynomials(theta), self.weight, errors, *self._state(1))
+        log_variances = _bridge(*self._polynomials(theta), self.weight, errors, *self._state(1))
         stretch = math.exp(log_variances / (2 * self.samples))
         return stretch * errors[0], stretch
 
@@ -67,3 +67,73 @@ class Gaps:
     def _state(self, rows: int) -> tuple[Array, Array]:
         size = self.orders.noise_states + 1
         return np.zeros((size, rows)), np.zeros((size, size))
+
+
+@compiled
+def _bridge(w: Array, c: Array, weight: Array, block: Array, x: Array, spread: Array) -> float:
+    """Take out of each row, in place, what unknown outputs at the gaps have put into it.
+
+    A row is e + (W/C)δ, where e is white and δ, the error of the filled-in output, is unknown
+    where the weight is zero. A Kalman filter on the last values of δ/C leaves the innovations,
+    at unit variance.
+
+    Args:
+        w: W without its leading one, (n,).
+        c: C without its leading one, (n,).
+        block: (rows, samples).
+        x: The filter's state for each row, (n + 1, rows), which is carried on. The last is spare.
+        spread: Its covariance, (n + 1, n + 1), likewise.
+
+    Returns:
+        The sum of the logarithms of the innovations' variances.
+    """
+    n, rows = len(w), len(block)
+    gain, innovation, log_variances, quiet = np.zeros(n), np.zeros(rows), 0.0, False
+    for t in range(len(weight)):
+        measured = weight[t] > 0
+        if measured and quiet:
+            continue
+        for r in range(rows):
+            innovation[r] = block[r, t]
+            block[r, t] = 0.0
+        if measured:
+            variance = 1.0
+            for i in range(n):
+                h, total = w[i] - c[i], 0.0
+                for j in range(n):
+                    total += spread[i, j] * (w[j] - c[j])
+                gain[i] = total
+                variance += h * total
+                for r in range(rows):
+                    innovation[r] -= h * x[i, r]
+            inverse = 1 / variance
+            for i in range(n):
+                for j in range(n):
+                    spread[i, j] -= gain[i] * gain[j] * inverse
+                for r in range(rows):
+                    x[i, r] += gain[i] * inverse * innovation[r]
+            for r in range(rows):
+                block[r, t] = innovation[r] * math.sqrt(inverse)
+                innovation[r] = 0.0
+            log_variances += math.log(variance)
+
+        # The newest δ/C follows its own recursion, or is read off the row at a gap.
+        recursion, size = c if measured else w, 0.0
+        for i in range(n - 1, -1, -1):
+            for r in range(rows):
+                innovation[r] -= recursion[i] * x[i, r]
+                x[i + 1, r] = x[i, r]
+            total = 0.0
+            for j in range(n):
+                total -= spread[i, j] * recursion[j]
+                spread[i + 1, j + 1] = spread[i, j]
+            gain[i] = total
+        for r in range(rows):
+            x[0, r] = innovation[r]
+        spread[0, 0] = 0.0 if measured else 1.0
+        for i in range(n):
+            spread[0, i + 1] = spread[i + 1, 0] = gain[i]
+            spread[0, 0] -= recursion[i] * gain[i]
+            size += abs(spread[i, i])
+        quiet = size < 1e-32
+    return log_variances

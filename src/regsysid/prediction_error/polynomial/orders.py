@@ -110,3 +110,9 @@ def blank(outputs: Sequence[Orders]) -> tuple[Polynomials, list[Ints]]:
         for i, each in enumerate(outputs)
     ]
     return system, entries
+
+
+def ranks(outputs: Sequence[Orders]) -> list[Ints]:
+    """Where each output's θ lies among the model's parameters, which follow the ``vector``."""
+    entries = blank(outputs)[1]
+    return [np.searchsorted(np.sort(np.concatenate(entries)), own) for own in entries]

@@ -9,8 +9,8 @@ from scipy.linalg.lapack import dposv, dsyevd
 
 from regsysid._types import Array
 from regsysid.data.record import Record
-from regsysid.prediction_error.filters import divide, is_stable
-from regsysid.prediction_error.polynomial.stability import from_roots, stabilized
+from regsysid.dynamics.stability import from_roots, is_stable, stabilized
+from regsysid.prediction_error.polynomial.loops import divide
 from regsysid.regression.lagged import arx_lags, lag_sums
 from regsysid.search.criteria import EXACT_VARIANCE
 
@@ -57,7 +57,7 @@ class Pilot:
             self.variance = left / max(rows - len(theta), rows / 2)
         self.a = np.append(1.0, -theta[:length])
         self.b = theta[length:-1].reshape(inputs, length)
-        self.diverges = not is_stable(self.a * 1e-6 ** (np.arange(length + 1) / longest))
+        self.diverges = not is_stable(self.a, 1e6 ** (1 / longest))
 
     def beats(self, variance: float, rows: float) -> bool:
         """Whether errors of that variance, over so many rows, exceed these by more than chance."""
@@ -91,7 +91,7 @@ class Pilot:
     def _over_a(self, numerator: Array) -> Array:
         response = np.zeros(self.length + 3 * max(_HANKEL_ROWS, 2 * self.order))
         response[self.length :][: len(numerator)] = numerator
-        divide(self._stable_a, response)
+        divide(self._stable_a, response, self.length)
         return response[self.length :]
 
     def _modes(self, responses: Array) -> "Modes":

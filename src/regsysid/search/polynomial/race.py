@@ -14,10 +14,10 @@ from regsysid.data.record import Record
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.prediction_error.driver import Quadratic, Solution, gauss_newton
 from regsysid.prediction_error.focus import Prefilter
+from regsysid.prediction_error.polynomial.edge import finish
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
 from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.prediction_error.polynomial.orders import Orders
-from regsysid.prediction_error.polynomial.stability import slide
 from regsysid.search.criteria import EXACT_VARIANCE
 from regsysid.search.polynomial.pilot import Pilot
 from regsysid.search.polynomial.starts import Starts
@@ -121,21 +121,6 @@ def likely_rests(record: Record) -> tuple[str, ...]:
     return ("first",) * bool(steady) + ("unknown",) * (len(record) <= 2 * _WINDOW)
 
 
-def finish(
-    errors: PolynomialErrors, found: Solution, iterations: int = 200, tolerance: float = 1e-3
-) -> Solution:
-    """Carry a search on to its end, along the edge of stability if it gets there."""
-    last, left = found, max(iterations - found.iterations, 0)
-    if not (found.converged and found.gain <= tolerance * found.loss / errors.rows):
-        last = gauss_newton(
-            errors, found.theta, penalty=found.penalty, iterations=left, tolerance=tolerance
-        )
-        last = replace(last, iterations=found.iterations + last.iterations)
-    if last.iterations < iterations and PolynomialFit(errors, last).is_at_edge:
-        return slide(errors, last, errors.denominators, min(iterations - last.iterations, 50))
-    return last
-
-
 class _Race:
     """Short searches from several starts."""
 
@@ -146,11 +131,11 @@ class _Race:
     def run(self, given: Sequence[Polynomials], thorough: bool) -> bool:
         """Try one start after another, and tell whether the minimum stayed in doubt."""
         self._enter(self.starts.following(system) for system in given)
-        if self.best and self._is_beyond_doubt(self.best):
+        if self.best and not self._doubtful():
             return False
         for start in self.starts.fresh():
             self._enter([start])
-            if self.best and (not thorough or self._is_beyond_doubt(self.best)):
+            if self.best and (not thorough or not self._doubtful()):
                 return False
         self._move_roots()
         for _ in range(_SWAP_ROUNDS):
@@ -161,7 +146,7 @@ class _Race:
     def _move_roots(self) -> None:
         for _ in range(_SWAP_ROUNDS):
             before = self.winner()
-            for at in self.errors.denominators:
+            for at in self._doubtful():
                 self._enter(self.starts.swaps(self.winner().theta, at, _SWAPS))
             if before.objective - self.winner().objective < before.loss / self.errors.rows:
                 return
@@ -182,7 +167,7 @@ class _Race:
         if first.objective - first.gain > best.objective + 2 * allowed:
             return None
         race = _Race(Starts(still, self.starts.pilot, best.penalty), self.steps)
-        race.best = finish(still, replace(first, iterations=best.iterations + first.iterations))
+        race.best = finish(still, first.after(best))
         return race if race.misfit() <= self.misfit() + allowed else None
 
     def misfit(self) -> float:
@@ -212,15 +197,17 @@ class _Race:
             if not self.best or found.objective < self.best.objective:
                 self.best = found
 
-    def _is_beyond_doubt(self, found: Solution) -> bool:
-        """Whether the fit is exact, or as good as the pilot's with every root well determined."""
-        errors, pilot = self.errors, self.starts.pilot
-        variance = found.loss / max(errors.rows - errors.size, 1)
-        if variance < EXACT_VARIANCE or not errors.denominators:
-            return True
-        if not found.converged or pilot.beats(variance, errors.rows):
-            return False
-        factor, orders = found.inverse_factor(), errors.orders
-        spreads = [np.sum(factor[at] ** 2, axis=1).max() for at in errors.denominators]
-        sharp = _SHARP if orders.noise_states else _SHARP_PLANT
-        return bool(variance * max(spreads) < (_SHARP_SHARED if orders.na else sharp) ** 2)
+    def _doubtful(self) -> list[slice]:
+        """The denominators whose roots may be better placed elsewhere.
+
+        None is if the fit is exact, or as good as the pilot's with every root well determined.
+        """
+        errors, orders, best = self.errors, self.errors.orders, self.winner()
+        variance = best.loss / max(errors.rows - errors.size, 1)
+        if variance < EXACT_VARIANCE:
+            return []
+        if not best.converged or self.starts.pilot.beats(variance, errors.rows):
+            return errors.denominators
+        spreads = np.sqrt(variance * np.sum(best.inverse_factor() ** 2, axis=1))
+        sharp = _SHARP_SHARED if orders.na else _SHARP if orders.noise_states else _SHARP_PLANT
+        return [at for at in errors.denominators if spreads[at].max() >= sharp]

@@ -13,9 +13,9 @@ from scipy.linalg.lapack import dposv
 
 from regsysid._types import Array, Inexact, Ints
 from regsysid.dynamics.polynomials import Polynomials
+from regsysid.dynamics.stability import from_roots, stabilized
 from regsysid.prediction_error.driver import NormalEquations, Quadratic
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
-from regsysid.prediction_error.polynomial.stability import from_roots, stabilized
 from regsysid.search.polynomial.pilot import Pilot
 
 _STEIGLITZ_STEPS = 5
@@ -132,7 +132,10 @@ class Starts:
         for _ in range(_STEIGLITZ_STEPS):
             if not math.isfinite(self.errors.loss(theta)):
                 break
-            theta, free = self._step(self.errors.equation_errors(), theta, free)[1], later
+            theta, free = (
+                self._step(self.errors.linearize(theta, measured=True), theta, free)[1],
+                later,
+            )
             for at in self.errors.denominators:
                 theta[at] = stabilized(np.append(1.0, theta[at]))[1:]
         return self._solved(theta)[1]

@@ -1,4 +1,4 @@
-"""Further fits that start from a polynomial model's: stable, or with another noise model."""
+"""Further fits that start from a polynomial model's, with another noise model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,17 +7,12 @@ import numpy as np
 
 from regsysid._types import Array
 from regsysid.dynamics.factors import compressed
+from regsysid.dynamics.stability import stabilized
 from regsysid.prediction_error.driver import Quadratic, gauss_newton
-from regsysid.prediction_error.filters import is_stable
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
 from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.prediction_error.polynomial.orders import Orders
-from regsysid.prediction_error.polynomial.stability import slide, stabilized
 from regsysid.search.criteria import EXACT_VARIANCE
-from regsysid.search.feedback import has_feedback
-
-_REACH = {False: 15.0, True: 1.0}
-"""By how many standard deviations an estimate may move to be stable, without and with feedback."""
 
 
 def without_noise(fit: PolynomialFit) -> PolynomialFit:
@@ -28,23 +23,7 @@ def without_noise(fit: PolynomialFit) -> PolynomialFit:
     high = np.full(errors.size, np.inf)
     high[noise] = 0.0
     found = gauss_newton(errors, solution.theta, penalty=solution.penalty, bounds=(-high, high))
-    return PolynomialFit(errors, replace(found, iterations=solution.iterations + found.iterations))
-
-
-def made_stable(fit: PolynomialFit) -> PolynomialFit:
-    """An ARMAX fit with a stable A, unless the data call for an unstable one."""
-    errors, solution, orders = fit.errors, fit.solution, fit.orders
-    a, at = orders.monic(solution.theta, "a"), orders.places["a"][0]
-    if is_stable(a):
-        return fit
-    theta = solution.theta.copy()
-    theta[at] = stabilized(a)[1:]
-    start = gauss_newton(errors, theta, penalty=solution.penalty, iterations=0)
-    found = slide(errors, start, [at, *errors.denominators], iterations=100)
-    allowed = _REACH[has_feedback(errors.record)] ** 2 * solution.noise_variance()
-    if found.objective > solution.objective + allowed:
-        return fit
-    return PolynomialFit(errors, replace(found, iterations=solution.iterations + found.iterations))
+    return PolynomialFit(errors, found.after(solution))
 
 
 @dataclass(frozen=True)
