@@ -230,6 +230,7 @@ def _places(time: Array, step: float) -> Ints | None:
 
 def _places_by_phase(time: Array, step: float) -> Ints | None:
     """Places for a steady clock whose stamps scatter about it, up to 0.4 of a step."""
+    elapsed = (time - time[0]) / step
     drift = np.convolve(np.exp(2j * np.pi * elapsed), np.ones(min(25, len(time))), "same")
     places = np.rint(elapsed - np.unwrap(np.angle(drift)) / (2 * np.pi)).astype(np.int64)
     dt, scatter = _line(places, time)
