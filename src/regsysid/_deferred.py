@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from regsysid._threads import single_threaded
 
 Class = TypeVar("Class", bound=type)
 Value = TypeVar("Value")
-Deferred = Value | Callable[[], Value]
+Deferred: TypeAlias = Value | Callable[[], Value]
 """A value, or a function that gives it."""
 
 

@@ -23,7 +23,7 @@ class Variation(NamedTuple):
     def of(cls, runs: Sequence[Array]) -> Self:
         """Over all the given (samples, channels)."""
         parts = [_of_block(run[rows].T.copy()) for run in runs for rows in blocks(*run.shape)]
-        counts, means, spreads = np.moveaxis(parts, 1, 0)
+        counts, means, spreads = np.array(parts).swapaxes(0, 1)
         count = counts.sum(axis=0)
         mean = np.sum(counts * means, axis=0) / np.maximum(count, 1)
         return cls(count, mean, np.sum(spreads + counts * (means - mean) ** 2, axis=0))

@@ -1,4 +1,6 @@
+import pickle
 from dataclasses import FrozenInstanceError, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -174,3 +176,36 @@ def test_misuse_is_refused_with_its_cause():
         model.u0 = 0
     with pytest.raises(ValueError, match="read-only"):
         model.b[0] = 1
+
+
+@pytest.mark.parametrize("kind", ["arx", "bj", "state space"])
+def test_a_long_record_gives_what_its_pieces_do(kind):
+    model = model_of(random_system(kind, 2, 3, seed=5))
+    rng = np.random.default_rng(0)
+    data = rs.Data(u=rng.normal(size=(70_000, 3)), y=rng.normal(size=(70_000, 2)), dt=model.dt)
+    ahead, (_, std) = model.predict(data, 7), model.simulate(data.u, return_std=True)
+    for start in range(0, 69_000, 4000):
+        piece, rows = data[start : start + 5000], slice(start + 500, start + 5000)
+        assert_allclose(ahead[rows], model.predict(piece, 7)[500:], atol=1e-8)
+        assert_allclose(std[rows], by_differences(model, partial(_run, piece))[500:], rtol=1e-3)
+    forecast = model.forecast(data[:-7], data.u[-7:])
+    assert_allclose(forecast[-1], ahead[-1], atol=1e-8)
+
+
+def _run(data, model):
+    return model.simulate(data.u)
+
+
+def test_a_covariance_that_is_left_for_later_is_copied_and_frozen():
+    model, calls = model_of(random_system("arx", 1, 1, seed=0)), []
+
+    def factor():
+        calls.append(1)
+        return np.array(model.factor)
+
+    later = replace(model, factor=factor)
+    later.simulate(np.ones(5))
+    assert not calls
+    assert_allclose(pickle.loads(pickle.dumps(later)).covariance, model.covariance)
+    assert not later.factor.flags.writeable
+    assert calls == [1]

@@ -81,3 +81,11 @@ def test_models_of_several_kinds_are_drawn_over_several_experiments(model):
 def test_swapped_arguments_are_named(model):
     with pytest.raises(rs.DataError, match=r"compare\(data, model\)"):
         rs.compare(model, TEST)
+
+
+def test_a_long_record_that_changes_its_level_is_scored_as_a_whole(model):
+    u, y = np.random.default_rng(0).normal(size=(2, 150_000))
+    y += 1e6 + 5 * (np.arange(len(y)) > 100_000)
+    y[:70_000] = np.nan
+    result = rs.compare(rs.Data(u, y, dt=DATA.dt), model, start="steady")
+    assert result.fit[0, 0] == pytest.approx(fit_of(y[70_000:], model.simulate(u)[70_000:]))

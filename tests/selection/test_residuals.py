@@ -20,8 +20,9 @@ def right():
     return rs.arx(record(0, samples=40_000), na=1, nb=4, nk=1, prior=None)
 
 
-def test_correlations_are_those_of_the_plain_formula(right):
-    data = record(1)
+@pytest.mark.parametrize("samples", [800, 20_000])
+def test_correlations_are_those_of_the_plain_formula(right, samples):
+    data = record(1, samples=samples)
     tests = rs.residuals(data, right, lags=6, start="steady")
     np.testing.assert_allclose(tests.errors, data.y - right.predict(data))
     e, u = ((x - x.mean()) / np.linalg.norm(x - x.mean()) for x in (tests.errors, data.u))

@@ -54,6 +54,16 @@ def as_signal(x: Any, what: str, channels: int | None = None) -> Array:
     return signal
 
 
+def as_input(x: Any, channels: int) -> Array:
+    """Like ``as_signal``, for the inputs that a model is run on: their gaps are filled."""
+    u = as_columns(_as_floats(x, "u"), "u", channels)
+    if np.count_nonzero(np.isfinite(u)) < u.size:
+        u = interpolate_missing(as_signal(u, "u", channels))
+        if np.isnan(u).any():
+            raise DataError("An input has no sample that isn't missing. Give its values.")
+    return np.ascontiguousarray(u)
+
+
 def as_columns(x: Any, what: str, channels: int | None = None) -> Any:
     """Shape any kind of array as (samples, channels), without reading its values."""
     if x.ndim not in (1, 2):

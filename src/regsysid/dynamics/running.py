@@ -1,6 +1,6 @@
 """A linear system, arranged for the compiled loops that run it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ _WIDTH, _LONGEST = 16, 128
 """The numbers in a block that keep a matrix product efficient, and the most samples in it."""
 _GROWTH = 100.0
 """Powers of A with larger entries lose digits that a sample-by-sample run keeps."""
+_plain = partial(np.ascontiguousarray, dtype=float)
 
 
 class _Steps(NamedTuple):
@@ -72,15 +73,15 @@ class Runner:
         rest: tuple[Array, Array] | None,
     ) -> Array:
         """See ``StateSpace.run``."""
-        u, plan = np.ascontiguousarray(u, float), None
+        u, plan = _plain(u), None
         if y is None or not self._listens:
             y, plan = self._unmeasured, self._blocks(len(u))
-        elif len(y := np.ascontiguousarray(y, float)) == len(u) > _SHORTEST and y.min() > -np.inf:
+        elif len(y := _plain(y)) == len(u) > _SHORTEST and y.min() > -np.inf:
             plan = self.system.predictor.runner._blocks(len(u))
         start = (
-            *map(np.ascontiguousarray, rest or self._rest),
-            self._x0 if x0 is None else np.ascontiguousarray(x0, float),
-            self._before if before is None else np.ascontiguousarray(before, float),
+            *map(_plain, rest or self._rest),
+            self._x0 if x0 is None else _plain(x0),
+            self._before if before is None else _plain(before),
         )
         if plan is None:
             predicted = np.empty((len(u), y.shape[1]))
@@ -121,9 +122,9 @@ class Runner:
 def convolved(response: Array, signals: Array) -> Array:
     """Σₖ response[k]·signals(t − k), from rest, for (coefficients, outputs, inputs)."""
     _, outputs, inputs = response.shape
-    plan, zeros = _finite(response, np.zeros(inputs)), np.zeros((1, inputs))
+    plan, zeros = _finite(response, np.zeros(inputs, np.int64)), np.zeros((1, inputs))
     start = zeros[0], np.zeros(outputs), np.empty(0), zeros
-    return plan.run(*_plain(signals), np.empty((0, outputs)), *start)
+    return plan.run(_plain(signals), np.empty((0, outputs)), *start)
 
 
 @single_threaded
@@ -146,7 +147,7 @@ def _single(system: "StateSpace") -> _Steps:
     active = np.delete(np.arange(order), columns)
     update = np.hstack([A[:, active], system.B, system.K]).T
     readout = np.hstack([system.C[:, active], system.D])
-    return _Steps(source, active, *_plain(update, readout), system.lags.astype(np.int64))
+    return _Steps(source, active, _plain(update), _plain(readout), system.lags.astype(np.int64))
 
 
 @single_threaded
@@ -163,7 +164,9 @@ def _recursive(system: "StateSpace") -> _Blocks | None:
     size = len(seen)
     direct = _toeplitz(np.concatenate([[system.D], seen[:-1] @ system.B]), size, 1)
     reach, sight = reached[::-1].reshape(size * inputs, order), seen.reshape(size * outputs, order)
-    return _Blocks(*_plain(direct, reach, power, sight.T), system.lags.astype(np.int64))
+    return _Blocks(
+        direct, _plain(reach), _plain(power), _plain(sight.T), system.lags.astype(np.int64)
+    )
 
 
 def _finite(response: Array, lags: Ints) -> _Blocks:
@@ -172,7 +175,7 @@ def _finite(response: Array, lags: Ints) -> _Blocks:
     size = max(2 * _WIDTH // max(outputs, inputs), 4)
     direct = _toeplitz(response, size, (count - 2) // size + 2)
     stateless = np.empty((size * inputs, 0)), np.empty((0, 0)), np.empty((0, size * outputs))
-    return _Blocks(*_plain(direct), *stateless, lags.astype(np.int64))
+    return _Blocks(direct, *stateless, lags.astype(np.int64))
 
 
 def _toeplitz(response: Array, size: int, depth: int) -> Array:
@@ -180,8 +183,6 @@ def _toeplitz(response: Array, size: int, depth: int) -> Array:
     padded = np.zeros(((depth + 1) * size, *response.shape[1:]))
     padded[: len(response)] = response
     lags = np.arange(depth * size).reshape(depth, 1, size) - np.arange(size)[:, None]
-    return padded[lags].transpose(0, 1, 4, 2, 3).reshape(depth, size * response.shape[2], -1)
-
-
-def _plain(*matrices: Array) -> list[Array]:
-    return [np.ascontiguousarray(matrix, float) for matrix in matrices]
+    return _plain(padded[lags].transpose(0, 1, 4, 2, 3)).reshape(
+        depth, size * response.shape[2], -1
+    )

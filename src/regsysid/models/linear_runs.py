@@ -104,7 +104,7 @@ def _forget_recent(system: StateSpace, y: Array, predicted: Array, steps: int) -
     noise = system.noise()
     h = noise.impulse(noise.memory(min(steps, len(y))))
     h[0] = 0
-    for rows in reversed(blocks(*y.shape, least=4 * len(h))):
+    for rows in reversed(blocks(len(y), y.shape[1], least=4 * len(h))):
         reach = slice(max(rows.start - len(h), 0), rows.stop)
         errors = y[reach] - predicted[reach]
         errors[np.isnan(errors)] = 0

@@ -12,7 +12,7 @@ from regsysid._errors import DataError, FitWarning, check_choice, whole_number
 from regsysid._threads import single_threaded
 from regsysid._types import Array
 from regsysid.data.data import Data
-from regsysid.data.signals import Signals, as_signal, counted, interpolate_missing, squeeze
+from regsysid.data.signals import Signals, as_input, counted, squeeze
 from regsysid.models.fit_report import FitReport
 
 if TYPE_CHECKING:
@@ -148,14 +148,14 @@ class Model(ABC):
             )
         inputs = _places(self.inputs, data.inputs, "input")
         outputs = _places(self.outputs, data.outputs, "output") if data.outputs else slice(None)
-        return [(_filled(u[:, inputs]), y[:, outputs]) for u, y in data.arrays]
+        return [(as_input(u[:, inputs], len(self.inputs)), y[:, outputs]) for u, y in data.arrays]
 
     def _run(self, u: Any, start: Start, return_std: bool, noise: bool) -> Any:
         several = isinstance(u, (list, tuple)) and all(getattr(x, "shape", ()) for x in u)
         if isinstance(u, Data):
             inputs = [u for u, _ in self.arrays(u)]
         else:
-            inputs = [_filled(as_signal(x, "u", len(self.inputs))) for x in (u if several else [u])]
+            inputs = [as_input(x, len(self.inputs)) for x in (u if several else [u])]
         if not inputs or not all(map(len, inputs)):
             raise DataError("u holds no samples.")
         y = as_returned([self._forward(u, None, start, None) for u in inputs])
@@ -207,7 +207,7 @@ def _freeze(value: Any) -> None:
     """Make a dataclass's arrays read-only, without reading a field that is deferred."""
     for part in map(vars(value).get, value.__dataclass_fields__):
         if isinstance(part, np.ndarray):
-            part.setflags(False)
+            part.setflags(write=False)
         elif hasattr(part, "__dataclass_fields__") and not isinstance(part, (FitReport, Signals)):
             _freeze(part)
 
@@ -222,13 +222,6 @@ def _places(wanted: tuple[str, ...], given: tuple[str, ...], noun: str) -> slice
     if given != wanted and set(given) == set(wanted) and len(set(given)) == len(given):
         return [given.index(name) for name in wanted]
     return slice(None)
-
-
-def _filled(u: Array) -> Array:
-    filled = interpolate_missing(u)
-    if filled is not u and np.isnan(filled).any():
-        raise DataError("An input has no sample that isn't missing. Give its values.")
-    return filled
 
 
 def as_returned(runs: list[Array]) -> Any:

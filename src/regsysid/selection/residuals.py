@@ -132,7 +132,8 @@ def residuals(
     errors = [np.subtract(y, guess, out=guess) for y, guess in zip(outputs, predicted, strict=True)]
 
     count, (e, u) = len(model.outputs), (Variation.of(runs) for runs in (errors, inputs))
-    r = sum(_correlations([(x, e), (v, u)], reach) for x, v in zip(errors, inputs, strict=True))
+    runs = zip(errors, inputs, strict=True)
+    r = np.sum([_correlations([(x, e), (v, u)], reach) for x, v in runs], axis=0)
     r = np.concatenate([r[:0:-1].swapaxes(1, 2), r])
     own, samples = r.diagonal(axis1=1, axis2=2), np.maximum(e.count, 1.0)
     colouring = own[:, :count].T @ own[:, count:]
@@ -147,7 +148,7 @@ def residuals(
     )
 
 
-def _correlations(signals: list[tuple[Array, Variation]], reach: int) -> Any:
+def _correlations(signals: list[tuple[Array, Variation]], reach: int) -> Array:
     """Σₜ x(t) x(t − lag)ᵀ up to ``reach``, where x is all the signals, centred and of unit norm."""
     channels, total = sum(x.shape[1] for x, _ in signals), 0
     parts = blocks(len(signals[0][0]), 4 * channels, least=4 * reach)
