@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from regsysid._types import Array
@@ -32,15 +33,20 @@ class Posterior:
         whitened = root.whiten(projected)
         whitened.gram.ravel()[:: len(whitened.gram) + 1] += 1
         self.upper, failed = dpotrf(whitened.gram.T, overwrite_a=1)
-        self.z = self.solve(whitened.moment)
+        self._half = dtrsv(self.upper, whitened.moment, trans=1)
         self.least = ROUNDING * projected.energy + 1e-100
-        misfit = whitened.energy - float(whitened.moment.dot(self.z))
+        misfit = whitened.energy - float(self._half.dot(self._half))
         self.valid = not failed and misfit > -1e3 * self.least
         self.misfit = abs(misfit) + self.least
 
     def solve(self, b: Array) -> Array:
         """M⁻¹b."""
         return dpotrs(self.upper, b)[0]
+
+    @cached_property
+    def z(self) -> Array:
+        """The posterior mean, in whitened coordinates."""
+        return dtrsv(self.upper, self._half)
 
     @cached_property
     def inverse_root(self) -> Array:
@@ -55,7 +61,7 @@ class Posterior:
     @cached_property
     def shares(self) -> Array:
         """The diagonal of ``influence``."""
-        return 1 - np.einsum("ij,ij->i", self.inverse_root, self.inverse_root)
+        return 1 - np.square(self.inverse_root).dot(np.ones(len(self.upper)))
 
     @property
     def dof(self) -> float:
@@ -65,7 +71,7 @@ class Posterior:
     @property
     def loss(self) -> float:
         """The sum of squared errors."""
-        return max(self.misfit - float(self.z @ self.z), self.least)
+        return max(self.misfit - float(self.z.dot(self.z)), self.least)
 
     @property
     def estimate(self) -> Array:

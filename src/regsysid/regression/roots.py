@@ -86,18 +86,21 @@ class Layout:
 
     def project(self, moments: Moments) -> Moments:
         """The moments of the regressors ΦT."""
-        gram, moment = moments.gram.copy(), moments.moment.copy()
+        gram, moment = moments.gram.copy(), moments.moment[:, None].copy()
         gram.ravel()[:: len(gram) + 1] *= 1 + _ROUNDING
-        for at, prior in self.diagonal:
-            for x in (gram, gram.T, moment):
-                x[at] = prior.project(x[at])
-        return Moments(gram, moment, moments.energy, moments.rows)
+        gram = self._projected(self._projected(gram).T.copy())
+        return Moments(gram, self._projected(moment)[:, 0], moments.energy, moments.rows)
 
     def expand(self, x: Array) -> Array:
         """T·x."""
         x = x.copy()
         for at, prior in self.diagonal:
             x[at] = prior.expand(x[at])
+        return x
+
+    def _projected(self, x: Array) -> Array:
+        for at, prior in self.diagonal:
+            prior.project(x[at])
         return x
 
 

@@ -19,11 +19,10 @@ _DIFFERENCE = 1e-5
 
 
 class Minimum(NamedTuple):
-    """Where a search ended, with the Hessian of the score as it was last estimated."""
+    """Where a search ended."""
 
     x: Array
     value: float
-    curvature: Array
     converged: bool
     iterations: int
 
@@ -83,7 +82,7 @@ def _descend(
     """Newton steps within a reach that grows after a good step and shrinks after a bad one."""
     curvature, reach = np.eye(len(x)), _FIRST_REACH
     if not len(x):
-        return Minimum(x, value, curvature, True, 0)
+        return Minimum(x, value, True, 0)
     moved = last_gradient = np.zeros(len(x))
     gained = math.inf
     for taken in range(iterations):
@@ -96,33 +95,35 @@ def _descend(
         trusted = given is not None or gained < 10 * tolerance
         while True:
             moved = _step(gradient, curvature, bounds[0] - x, bounds[1] - x, reach)
-            promised = -float(moved @ (gradient + 0.5 * curvature @ moved))
+            promised = -float(moved.dot(gradient) + 0.5 * moved.dot(curvature).dot(moved))
             if not promised > (tolerance if trusted else 1e-6 * tolerance) or reach < _LEAST_REACH:
-                return Minimum(x, value, curvature, True, taken)
-            trial = score(x + moved)
+                return Minimum(x, value, True, taken)
+            trial, length = score(there := x + moved), _longest(moved)
             if trial < value:
                 break
-            reach = 0.3 * float(np.abs(moved).max())
+            reach = 0.3 * length
         gained = value - trial
         # A small Newton step that went as promised leaves less than the tolerance to gain.
-        small = gained < 5 * tolerance and np.abs(moved).max() < 0.5 * reach
+        small = gained < 5 * tolerance and length < 0.5 * reach
         if given is not None and small and abs(gained / promised - 1) < 0.4:
-            return Minimum(x + moved, trial, curvature, True, taken + 1)
+            return Minimum(there, trial, True, taken + 1)
         if gained > 0.7 * promised:
-            reach = max(reach, 2 * float(np.abs(moved).max()))
+            reach = max(reach, 2 * length)
         elif gained < 0.3 * promised:
-            reach = 0.5 * float(np.abs(moved).max())
-        x, value, last_gradient = x + moved, trial, gradient
-    return Minimum(x, value, curvature, False, iterations)
+            reach = 0.5 * length
+        x, value, last_gradient = there, trial, gradient
+    return Minimum(x, value, False, iterations)
 
 
 def _step(gradient: Array, curvature: Array, low: Array, high: Array, reach: float) -> Array:
     """A Newton step between low and high, damped until no coordinate moves beyond the reach."""
     damping = 1e-10 * curvature.diagonal() + 1e-12
-    pinned = np.zeros(len(gradient), dtype=bool)
+    pinned, room = np.zeros(len(gradient), bool), min(*high.tolist(), *(-low).tolist())
     for _ in range(60):
-        _, step, failed = dposv(curvature + np.diag(damping), -gradient)
-        if not failed and np.abs(step).max() <= min(reach, np.minimum(-low, high).min()):
+        damped = curvature.copy()
+        damped.ravel()[:: len(damped) + 1] += damping
+        _, step, failed = dposv(damped, -gradient)
+        if not failed and _longest(step) <= min(reach, room):
             return step
         held = ((low > -1e-9) & (step < 0)) | ((high < 1e-9) & (step > 0))
         excess = np.abs(step) / reach
@@ -139,8 +140,12 @@ def _step(gradient: Array, curvature: Array, low: Array, high: Array, reach: flo
             clipped = np.clip(step, low, high)
             if clipped @ (gradient + 0.5 * curvature @ clipped) < 0 or (clipped == step).all():
                 return clipped
-            reach = 0.5 * float(np.abs(step).max())
+            reach = 0.5 * _longest(step)
     return np.zeros_like(gradient)
+
+
+def _longest(step: Array) -> float:
+    return max(map(abs, step.tolist()))
 
 
 def _differences(score: Score, x: Array, value: float, high: Array) -> Array:

@@ -67,8 +67,8 @@ class Equation:
         sums, rows, log_determinant = self.body, self.rows, 0.0
         if head:
             matrix, log_determinant = self.select(head.matrix), head.log_determinant
-            parts = [matrix[head.folds == fold] for fold in range(len(sums))]
-            sums = [body + part.T @ part for body, part in zip(sums, parts, strict=True)]
+            parts = np.split(matrix, head.cuts) if head.cuts else [matrix]
+            sums = [body + part.T.dot(part) for body, part in zip(sums, parts, strict=True)]
             rows = [count + len(part) for count, part in zip(rows, parts, strict=True)]
         total, means = reduce(add, sums), np.zeros(self.size + 1)
         if self.sums.offset and any(rows):
@@ -130,7 +130,8 @@ def _columns(covers: tuple[Lags, ...], wanted: tuple[Lags, ...]) -> Ints:
 
 def _about(sums: Array, means: Array, rows: float) -> Moments:
     """From the sums of [Φ y 1], the moments of Φ and y less the given means."""
-    shift = means[:, None].dot((sums[-1, :-1] - 0.5 * sums[-1, -1] * means)[None])
-    centred = sums[:-1, :-1] - (shift + shift.T)
+    pair = np.array([means, sums[-1, :-1] - 0.5 * sums[-1, -1] * means])
+    centred = pair.T.dot(pair[::-1])
+    np.subtract(sums[:-1, :-1], centred, out=centred)
     energy = max(centred[-1, -1], 1e-15 * sums[-2, -2])
     return Moments(centred[:-1, :-1], centred[-1, :-1], float(energy), float(rows))

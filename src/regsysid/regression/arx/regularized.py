@@ -7,7 +7,6 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from regsysid._types import Array
@@ -142,15 +141,20 @@ def _whitening_filter(white: _Fit, fit: _Fit) -> list[float]:
     body = reduce(add, sums.body(equation.output))
     products = residuals.T @ body @ residuals
     if fit is not white:
-        factor = np.zeros((sums.width - len(lags), equation.size))
+        factor = np.zeros((sums.width, equation.size))
         factor[equation.columns[:-1]] = fit.tuned.factor(hyperparameters=False)
-        shifted = sliding_window_view(body[:-1, :-1], 2 * (len(factor),))
-        products += np.einsum("klij,ij->kl", shifted, factor @ factor.T)
+        # Flattened, a shift of the sums by rows and columns is one of their start.
+        covariance = (factor @ factor.T).ravel()[: -len(lags) * sums.width]
+        for lag in lags:
+            shifted = body.ravel()[lag * sums.width :][: len(covariance) + sums.extra]
+            products[lag] += np.correlate(shifted, covariance)
     products += np.correlate(first, first[: -sums.extra])[np.abs(lags - lags[:, None])]
-    products[lags, lags] += 1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
+    products.ravel()[:: len(lags) + 1] += (
+        1e-9 * abs(products[0, 0]) + 1e-11 * moments.energy + 1e-100
+    )
     upper, explained = dpotrf(products[1:, 1:])[0], np.zeros(len(lags))
     explained[1:] = dtrtrs(upper, products[0, 1:], trans=1)[0]
-    losses = np.abs(products[0, 0] - np.cumsum(explained**2)) + 1e-100
-    order = int(np.argmin(moments.rows * np.log(losses) + lags * math.log(moments.rows)))
+    losses = np.abs(products[0, 0] - (explained**2).cumsum()) + 1e-100
+    order = int((moments.rows * np.log(losses) + lags * math.log(moments.rows)).argmin())
     explained[order + 1 :] = 0
     return [1.0, *-dtrtrs(upper, explained[1:])[0][:order]]

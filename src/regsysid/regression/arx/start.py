@@ -14,19 +14,24 @@ import numpy as np
 from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf
 
-from regsysid._types import Array, Ints
+from regsysid._types import Array
 from regsysid.regression.arx.sums import LagSums
-from regsysid.regression.lagged import regressors, with_ones
+from regsysid.regression.lagged import Lags, lag_sums, regressors, with_ones
 
 _STILL = 0.05
 """An input whose first samples differ by less than this share of its spread may be at rest."""
 
 
 class Head(NamedTuple):
-    """The first rows of all experiments, whitened; the fold of each; ln det of their noise."""
+    """The first rows of all experiments, whitened.
+
+    Attributes:
+        cuts: The rows at which each fold but the first begins.
+        log_determinant: Of the covariance of their noise.
+    """
 
     matrix: Array
-    folds: Ints
+    cuts: list[int]
     log_determinant: float
 
 
@@ -58,11 +63,10 @@ class Start:
         }
         self.matrices = []
         for opening in sums.openings:
-            padded = list(opening.signals)
+            padded, ages = list(opening.signals), np.arange(depth, 0.0, -1)
             for signal, (mean, pole, _) in self.pasts.items():
                 x = padded[signal][:depth]
-                before = mean + (x[:1] - mean) * pole ** np.arange(depth, 0, -1)
-                padded[signal] = np.concatenate([before, x])
+                padded[signal] = np.concatenate([mean + (x[:1] - mean) * pole**ages, x])
             rows = slice(depth, depth + min(depth, len(opening.weight)))
             self.matrices.append(with_ones(regressors(padded, sums.lags, rows)))
 
@@ -75,16 +79,18 @@ class Start:
     def transient(self, coefficients: Array) -> Array:
         """The covariance that the unknown past adds to X·coefficients in the first rows."""
         depth = self.sums.depth
-        effects = np.zeros((len(self.sums.lags), depth))
-        for effect, block, place in zip(effects, self.sums.lags, self.sums.places, strict=True):
+        covariance, ages = np.zeros((depth + 1, depth + 1)), np.arange(float(depth))
+        for block, place in zip(self.sums.lags, self.sums.places, strict=True):
             _, pole, spread = self.pasts[block.signal]
-            # Entry k is how an innovation of the past acts depth − k samples later.
-            response = np.concatenate([coefficients[place][::-1], np.zeros(block.first)])
-            late = np.concatenate([np.zeros(depth + 1 - len(response)), response])
-            effect[:] = np.convolve(late, spread * pole ** np.arange(depth + 1))[:depth]
-        effects[np.abs(effects) < 1e-20] = 0.0
-        effects *= self.upheaval
-        return _diagonal_cumsum(effects.T @ effects)[::-1, ::-1]
+            reach, response = block.first + block.size - 1, coefficients[place][::-1]
+            if spread and reach:
+                # The innovations of the past are white, so each row is a lag of their effect.
+                effect = np.zeros(2 * depth)
+                decay = spread * self.upheaval * pole ** ages[:reach]
+                effect[-reach:] = np.convolve(response, decay)[:reach]
+                effect[np.abs(effect) < 1e-20] = 0.0
+                covariance += lag_sums([effect], [Lags(0, 0, depth)], 2 * depth - reach, 2 * depth)
+        return covariance[:-1, :-1]
 
     def head(self, output: int, transient: Array | None = None) -> Head:
         """The rows that have weight, under noise I + transient.
@@ -95,7 +101,7 @@ class Start:
         factors: dict[bytes, Array] = {}
         for matrix, opening in zip(self.matrices, self.sums.openings, strict=True):
             weight = opening.weight[: len(matrix), output]
-            rows = 1 + np.flatnonzero(weight[1:])
+            rows = 1 + weight[1:].nonzero()[0]
             roots = np.sqrt(weight[rows])
             whitened = matrix.take(rows, 0) * roots[:, None]
             if transient is not None and len(rows):
@@ -105,7 +111,8 @@ class Start:
                 total += 2 * float(np.log(factors[key].diagonal()).sum())
             matrices.append(whitened)
             positions.append(opening.position + rows)
-        return Head(np.concatenate(matrices), self.sums.fold_of(np.concatenate(positions)), total)
+        cuts = np.concatenate(positions).searchsorted(self.sums.edges[1:-1]).tolist()
+        return Head(np.concatenate(matrices), cuts, total)
 
 
 def likely_starts(sums: LagSums) -> list[Start]:
@@ -135,23 +142,11 @@ def _past(sums: LagSums, signal: int) -> _Past:
 
 
 def _energy(x: Array) -> float:
-    return float(x @ x)
+    return float(x.dot(x))
 
 
 def _noise_factor(transient: Array, root_weight: Array) -> Array:
     """U with UᵀU = I + √W·transient·√W, whose diagonal is raised past its rounding."""
-    matrix = transient * root_weight * root_weight[:, None]
-    matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1
+    matrix = transient * root_weight[:, None].dot(root_weight[None])
+    matrix.ravel()[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1
     return dpotrf(matrix.T, overwrite_a=1)[0]
-
-
-def _diagonal_cumsum(matrix: Array) -> Array:
-    """Running sums down a square's diagonals: out[i, j] = matrix[i, j] + out[i − 1, j − 1]."""
-    rows = len(matrix)
-    # With one more column in each row, the diagonals of the padded matrix become columns.
-    flat = np.zeros(rows * (2 * rows + 1))
-    padded = flat[: rows * (2 * rows)].reshape(rows, -1)
-    padded[:, rows:] = matrix
-    skewed = flat.reshape(rows, -1)
-    skewed.cumsum(axis=0, out=skewed)
-    return padded[:, rows:]

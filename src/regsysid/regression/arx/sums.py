@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +91,7 @@ class LagSums:
         openings: Whether to keep the first samples of each experiment.
 
     Attributes:
+        edges: Where in the record each fold begins, and the last one ends.
         whole: The sums with every weight 1, (folds, width, width).
         rows: How many rows have any weight, (outputs, folds).
     """
@@ -106,7 +107,7 @@ class LagSums:
     ) -> None:
         self.outputs, self.offset = record.y.shape[1], record.offset
         self.lags, self.places, self.width, self.depth, self.extra = columns
-        self.length, self.folds = length, folds
+        self.length, self.edges = length, [-(-k * length // folds) for k in range(folds + 1)]
         self.whole = np.zeros((folds, self.width, self.width))
         self.rows = np.zeros((self.outputs, folds))
         self._lost: dict[int, Array] = {}
@@ -120,10 +121,6 @@ class LagSums:
     def body(self, output: int) -> Array:
         """The sums under one output's weights, (folds, width, width)."""
         return self.whole - self._lost[output] if output in self._lost else self.whole
-
-    def fold_of(self, positions: Ints) -> Ints:
-        """The fold of samples, by their places in the record."""
-        return positions * self.folds // self.length
 
     def batches(self, source: Iterable[Stretch], output: int) -> Iterator[Array]:
         """The rows of √W·X in the body, a piece at a time."""
@@ -143,10 +140,9 @@ class LagSums:
                 yield (window := stretch), self.depth
 
     def _add(self, window: Stretch, first: int) -> None:
-        for fold in range(self.folds):
-            start = max(-(-fold * self.length // self.folds) - window.position, first)
-            end = -(-(fold + 1) * self.length // self.folds) - window.position
-            if start >= (stop := min(end, len(window.weight))):
+        for fold, (begin, end) in enumerate(pairwise(self.edges)):
+            start = max(begin - window.position, first)
+            if start >= (stop := min(end - window.position, len(window.weight))):
                 continue
             self.whole[fold] += lag_sums(window.signals, self.lags, start, stop)
             self.rows[:, fold] += stop - start

@@ -4,7 +4,7 @@
 prior means the same in any units. The kernels are those of Chen, Ohlsson and Ljung (2012).
 """
 
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add
 from typing import Any
 
@@ -25,11 +25,16 @@ def as_prior(given: Any) -> Prior:
         given = given()
     if isinstance(given, Prior):
         return given
-    kinds = {name.upper(): kind for name, kind in NAMED.items()}
-    names = given.upper().replace(" ", "").split("+") if isinstance(given, str) else [""]
-    if not all(name in kinds for name in names):
+    if not (prior := isinstance(given, str) and _named(given)):
         raise EstimationError(
             f"prior={given!r} is not known. Use {', '.join(map(repr, NAMED))}, a sum such as "
             "'TC+HF', an object from rs.priors, an rs.Penalty, or None."
         )
-    return reduce(add, (kinds[name]() for name in names))
+    return prior
+
+
+@lru_cache
+def _named(text: str) -> Prior | None:
+    kinds = {name.upper(): kind for name, kind in NAMED.items()}
+    names = text.upper().replace(" ", "").split("+")
+    return reduce(add, (kinds[name]() for name in names)) if set(names) <= set(kinds) else None

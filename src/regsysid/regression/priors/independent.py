@@ -5,6 +5,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from regsysid._types import Array
 from regsysid.regression.priors.base import Prior, usual_decay, usual_scale
@@ -24,9 +25,8 @@ class Independent(Prior):
         """T·x, for a matrix x."""
         return x
 
-    def project(self, x: Array) -> Array:
-        """Tᵀ·x, for a matrix x."""
-        return x
+    def project(self, x: Array) -> None:
+        """Overwrite a matrix x with Tᵀ·x."""
 
     def log_variances(self, n: int) -> Array:
         """ln w."""
@@ -76,8 +76,8 @@ class TC(DI):
     def expand(self, x: Array) -> Array:
         return x[::-1].cumsum(axis=0)[::-1]
 
-    def project(self, x: Array) -> Array:
-        return x.cumsum(axis=0)
+    def project(self, x: Array) -> None:
+        _accumulate(x)
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,18 @@ class HF(TC):
     """(−1)^(j−k)·c·λ^max(j,k), high-frequency: a response that alternates as it dies out."""
 
     def expand(self, x: Array) -> Array:
-        return _alternating(super().expand(x))
+        x = super().expand(x)
+        x[1::2] *= -1
+        return x
 
-    def project(self, x: Array) -> Array:
-        return super().project(_alternating(x))
+    def project(self, x: Array) -> None:
+        x[1::2] *= -1
+        super().project(x)
 
 
-def _alternating(x: Array) -> Array:
-    flipped = x.copy()
-    flipped[1::2] *= -1
-    return flipped
+@njit(cache=True, nogil=True)
+def _accumulate(x: Array) -> None:
+    """Running sums down the columns, in place. NumPy's take five times as long."""
+    for i in range(1, len(x)):
+        for j in range(x.shape[1]):
+            x[i, j] += x[i - 1, j]
