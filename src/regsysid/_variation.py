@@ -1,7 +1,8 @@
 """The mean and the spread of signals that have missing samples."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +13,8 @@ _VAST = 1e150
 """The square of a larger value overflows, so it counts as missing."""
 
 
-class Variation(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Variation:
     """Of each channel: how many samples it has, their mean, and Σ(x − mean)²."""
 
     count: Array

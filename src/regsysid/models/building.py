@@ -82,11 +82,6 @@ def linear_model(
     )
 
 
-def unit_scales(record: Record, system: Form) -> Array:
-    """What each entry of a scaled system's vector is multiplied by in the user's units."""
-    return system.units(record.scaling.u_scale, record.scaling.y_scale)
-
-
 def operating_point(a_sum: Array, b_sum: Array, constant: Array) -> tuple[Array, Array]:
     """The ``offset`` and ``input_offset`` of A y = B u + constant, from A(1) and B(1).
 
