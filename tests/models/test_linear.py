@@ -209,3 +209,8 @@ def test_a_covariance_that_is_left_for_later_is_copied_and_frozen():
     assert_allclose(pickle.loads(pickle.dumps(later)).covariance, model.covariance)
     assert not later.factor.flags.writeable
     assert calls == [1]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_any_number_of_integrators_has_infinite_gain(count):
+    assert model_of(Polynomials.of([0, -1.0], a=np.poly([1] * count))).gain == -np.inf

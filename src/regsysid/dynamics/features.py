@@ -1,21 +1,21 @@
 """The gain and the zeros of a linear system."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import eigvals
 
 from regsysid._types import Array, Complex
-from regsysid.dynamics.form import Form
 from regsysid.dynamics.statespace import StateSpace
 
 
-def static_gain(system: Form) -> Array:
+def static_gain(plant: StateSpace) -> Array:
     """G(1), (outputs, inputs); infinite in the channels that integrate."""
-    inputs, plant = system.shape[1], system.plant()
     if plant.creep > 1e-7:
-        with np.errstate(divide="ignore", invalid="ignore"):  # H may have a pole there.
-            form = plant if isinstance(system, StateSpace) else system
-            return form.frequency(np.ones(1, complex))[0, :, :inputs].real
-    near, nearer = system.frequency(1 + np.array([2e-6, 1e-6], complex))[..., :inputs].real
+        with suppress(np.linalg.LinAlgError):  # Rounding scatters a repeated pole at 1.
+            return plant.C @ np.linalg.solve(np.eye(plant.order) - plant.A, plant.B) + plant.D
+    z = 1 + np.array([2, 1], complex) * max(10 * plant.creep, 1e-6)
+    near, nearer = plant.frequency(z)[..., : plant.shape[1]].real
     return np.where(np.abs(nearer) > 1.5 * np.abs(near), np.copysign(np.inf, nearer), nearer)
 
 

@@ -86,13 +86,15 @@ class Polynomials(Form):
 
         parts, one = [], np.ones((1, 1, 1))
         for i in range(outputs):
-            fractions = [(self.d[i], 0 * b[i], self.c[i])]
-            for f in np.unique(self.f[i], axis=0):
+            fractions = [(self.d[i], 0 * b[i], self.c[i])] * (len(self.c[i]) + len(self.d[i]) > 2)
+            for f in map(np.array, sorted(set(map(tuple, self.f[i])))):
                 fractions.append((f, b[i] * (self.f[i] == f).all(axis=1)[:, None], f))
             for below, above, noise in fractions:
                 part, row = _observer_form(one * below, one * above, one * noise, lags), identity[i]
                 parts.append(replace(part, C=row @ part.C, D=row @ part.D, K=part.K @ row.T))
         inner = parallel(parts)
+        if self.a.shape[-1] == 1:
+            return inner
         outer = _observer_form(self.a, identity, identity, np.zeros(outputs, np.int64))
         return StateSpace(
             np.block(

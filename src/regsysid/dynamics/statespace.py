@@ -205,6 +205,8 @@ class StateSpace(Form):
 
 def parallel(systems: Sequence[StateSpace]) -> StateSpace:
     """The system whose G, and whose H − I, are the sums of those of the given ones."""
+    if len(systems) == 1:
+        return systems[0]
     lags = np.min([system.lags for system in systems], axis=0)
     systems = [system.with_lags(lags) for system in systems]
     return StateSpace(

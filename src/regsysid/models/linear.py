@@ -118,7 +118,7 @@ class LinearModel(Model):
 
     @cached_property
     def _gain(self) -> Array:
-        return static_gain(self.system)
+        return static_gain(self.plant)
 
     @property
     def gain(self) -> Any:

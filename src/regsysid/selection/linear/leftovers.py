@@ -33,14 +33,13 @@ def diverges(plant: StateSpace, record: Record) -> bool:
     return plant.radius > 1 + GROWTH / len(record)
 
 
-def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
-    """The outputs less the free run; with ``predict``, less the prediction if that run diverges.
+def misses(plant: StateSpace, record: Record, whole: StateSpace | None = None) -> Array:
+    """The outputs less the free run or, given the ``whole`` of G and H, less its prediction.
 
     A plant that settles starts in a steady state: for the first input if that stands still, and
     otherwise for the input's mean over the first time constant.
     """
-    plant, errors = system.plant(), np.empty(record.y.shape)
-    predict = predict and diverges(plant, record)
+    errors = np.empty(record.y.shape)
     gain = static_gain(plant) if plant.settles(len(record)) else None
     for rows in record.experiments:
         u, y, rest = record.u[rows], record.y[rows], None
@@ -48,7 +47,7 @@ def misses(system: StateSpace, record: Record, predict: bool = False) -> Array:
             early = u[: int(1 / plant.creep)].mean(axis=0)
             before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
             rest = before, gain @ before
-        run = system.run(u, y, rest=rest) if predict else plant.run(u, rest=rest)
+        run = whole.run(u, y, rest=rest) if whole else plant.run(u, rest=rest)
         np.subtract(y, run[0], out=errors[rows])
     return errors
 

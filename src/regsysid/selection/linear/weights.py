@@ -50,11 +50,13 @@ def held_back_errors(
 
     def errors_of(model: LinearModel) -> Array:
         with np.errstate(all="ignore"):
-            if integrating and not diverges(model.plant, record):
+            if diverges(model.plant, record):
+                errors = misses(model.plant, record, model.innovations_form if one_step else None)
+            elif integrating:
                 plant = integrating_plant(model.bands.spreads[0], len(record))
                 errors = leftovers(plant, record).disturbance
             else:
-                errors = misses(model.innovations_form, record, one_step)
+                errors = misses(model.plant, record)
         errors = np.nan_to_num(errors, nan=_HOPELESS).clip(-_HOPELESS, _HOPELESS)
         errors = centred(without_start(errors, record, poles, int(model.plant.lags.max())), record)
         return whitened(errors, record) if one_step else errors
