@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
 
 def printable(text: object) -> str:
     """The text with control characters spelled out, so that it can't steer a terminal."""
@@ -114,6 +112,11 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     stream = io.StringIO()
     csv.writer(stream, lineterminator="\n").writerows(map(guarded, row) for row in rows)
     return stream.getvalue()
+
+
+def superscript(power: int) -> str:
+    """Such as "⁻¹²"."""
+    return str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def percent(fit: float) -> str:

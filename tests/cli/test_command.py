@@ -85,6 +85,14 @@ def test_simulate_gives_what_python_gives(command):
     np.testing.assert_allclose(np.array(rows, float), expected, rtol=1e-12)
 
 
+def test_simulate_writes_a_long_result_in_pieces_with_round_times(command, monkeypatch):
+    monkeypatch.setattr("regsysid.cli.use._ROWS", 64)
+    command(FIT + ARX + " --dt 0.1")
+    command("simulate out/model.json b.csv --dt 0.1 --out y.csv")
+    times = np.loadtxt("y.csv", delimiter=",", skiprows=1)[:, 0]
+    assert times.tolist() == [k / 10 for k in range(300)]
+
+
 def test_compare_knows_the_fitted_file_from_another(command):
     command(FIT + ARX)
     assert "fitted" in command("compare out/model.json --data a.csv").out

@@ -98,6 +98,9 @@ def test_a_window_in_time_includes_both_ends_and_keeps_its_times():
     assert_allclose(window.time, [0.3, 0.4, 0.5, 0.6])
     with pytest.raises(rs.DataError, match=r"from 0\.3 to 0\.6 s"):
         window.between(1, 2)
+    for time in (np.nan, "0.3"):
+        with pytest.raises(rs.DataError, match="no number"):
+            window.between(time)
 
 
 def test_a_split_leaves_no_sliver_of_an_experiment():

@@ -280,6 +280,7 @@ def test_a_mark_that_could_be_either_needs_the_option(saved):
         (HEADER, "no rows of numbers"),
         (b"\x1f\x8b\x08\x00", "gzip"),
         (CLEAN.replace("Heater", "Heatre"), "Did you mean 'Heatre'"),
+        (CLEAN.replace("Heater", "Heater power of rig 2"), "Did you mean 'Heater power of rig 2'"),
         (BODY, "a number from 1 to 3"),
         (CLEAN.replace("19.75", "broken"), "line 4: 'Outlet temp' holds 'broken'"),
         (CLEAN.replace("19.75", "1.2.3"), "line 4: 'Outlet temp' holds '1.2.3'"),

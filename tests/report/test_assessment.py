@@ -10,6 +10,7 @@ from linear_systems import KINDS, model_of, random_system
 from scipy.signal import lfilter
 
 import regsysid as rs
+from regsysid._page.svg import Axis
 from regsysid.dynamics.polynomials import Polynomials
 from regsysid.report.holdout import hold_back
 from regsysid.report.snippets import snippets
@@ -180,3 +181,26 @@ def test_a_plant_that_all_but_integrates_is_given_no_time_scale():
 def test_a_warning_reaches_the_headline():
     result = rs.assess(lag_record(np.sin(0.3 * np.arange(300))), rs.arx)
     assert result.verdict.headline.endswith("with a warning")
+
+
+def test_a_model_that_fits_nothing_is_not_said_to_fit_its_own_samples():
+    rng = np.random.default_rng(0)
+    data = lag_record(rng.normal(size=1000))
+    drift = np.linspace(0, 8, 1000) ** 2
+    result = rs.assess(rs.Data(data.u, data.y + drift), partial(rs.fir, nb=30, nk=2, prior=None))
+    own, unseen = (score.fit.item() for score in (result.evidence.fitted, result.evidence.main))
+    assert unseen + 20 < own < 40
+    assert not any("own samples" in advice for advice in result.verdict.advice)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "labels"),
+    [
+        (0.015, 0.7, "0.02 0.05 0.1 0.2 0.5"),
+        (1.5e-5, 9.5e-5, "2·10⁻⁵ 5·10⁻⁵"),
+        (5e-5, 0.02, "10⁻⁴ 0.001 0.01"),
+        (1.05, 1.45, "1.1 1.2 1.3 1.4"),
+    ],
+)
+def test_a_logarithmic_axis_has_round_ticks_along_its_length(low, high, labels):
+    assert [label for _, label in Axis(low, high, True).ticks(5)] == labels.split()

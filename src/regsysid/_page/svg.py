@@ -11,7 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from regsysid._charts import Chart, Panel, Series
-from regsysid._text import SUPERSCRIPTS
+from regsysid._text import superscript
 from regsysid._types import Array, Mask
 
 SIZE = 2000
@@ -40,19 +40,22 @@ class Axis:
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
         """At most so many round values, each as a percentage of the axis and a label."""
-        values, labels = self._decades(most) if self.log else ([], [])
-        if len(values) < 2:
-            values, labels = self._multiples(most)
+        wide = self.log and self.high > 6 * self.low
+        values, labels = self._powers(most) if wide else self._multiples(most)
         return list(zip((100 * self.share(np.array(values))).tolist(), labels, strict=True))
 
-    def _decades(self, most: int) -> tuple[list[float], list[str]]:
+    def _powers(self, most: int) -> tuple[list[float], list[str]]:
+        """Powers of ten and, if fewer than two of them are in view, also 2 and 5 times each."""
         powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-        powers = powers[:: max(1, math.ceil(len(powers) / most))]
+        ticks = [(1, power) for power in powers[:: max(1, math.ceil(len(powers) / most))]]
+        if len(powers) < 2:
+            near = ((m, power) for power in (powers.start - 1, powers.start) for m in (1, 2, 5))
+            ticks = [(m, power) for m, power in near if self.low <= m * 10.0**power <= self.high]
         labels = [
-            f"{10.0**power:g}" if abs(power) < 4 else "10" + str(power).translate(SUPERSCRIPTS)
-            for power in powers
+            f"{m * 10.0**k:g}" if abs(k) < 4 else f"{m}·" * (m > 1) + f"10{superscript(k)}"
+            for m, k in ticks
         ]
-        return [10.0**power for power in powers], labels
+        return [m * 10.0**power for m, power in ticks], labels
 
     def _multiples(self, most: int) -> tuple[list[float], list[str]]:
         least = (self.high - self.low) / most

@@ -37,7 +37,8 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+        bool,
+        typer.Option("--version", metavar="", callback=_show_version, help="Print the version."),
     ] = False,
 ) -> None:
     """Dynamic models from measured input-output records. Start with: regsysid demo."""

@@ -97,7 +97,8 @@ def _read_for(
 
 def _simulated(model: "rs.Model", data: "rs.Data", state: str, std: bool) -> list[np.ndarray]:
     result = model.simulate(data, state, return_std=std)
-    return [data.time, *(result if std else [result])]
+    time = data.time.round(8 - int(np.log10(data.dt)))  # Such as 0.3, not 0.30000000000000004.
+    return [time, *(result if std else [result])]
 
 
 def _csv(header: list[str], runs: list[list[np.ndarray]]) -> Iterator[str]:

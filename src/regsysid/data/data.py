@@ -176,6 +176,9 @@ class Data:
 
     def between(self, start: float | None = None, stop: float | None = None) -> "Data":
         """The samples whose time, as in ``data.time``, is from ``start`` to ``stop`` inclusive."""
+        for time in (start, stop):
+            if time is not None and (not isinstance(time, Real) or np.isnan(float(time))):
+                raise DataError(f"The time {time!r} is no number. Give seconds, as in data.time.")
         times = np.array([-np.inf if start is None else start, np.inf if stop is None else stop])
         places = [(times - run.start) / self.dt for run in self._runs]
         return self._cut((np.ceil(a - 1e-6), np.floor(b + 1e-6) + 1) for a, b in places)

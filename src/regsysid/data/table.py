@@ -122,6 +122,7 @@ class Table:
             )
         names = {key(column.name): column.name for column in self.columns}
         close = get_close_matches(key(wanted), names, n=1)
+        close += [name for name in names if name.startswith(key(wanted))]
         listed = ", ".join(repr(name[:60]) for name in list(names.values())[:_LISTED])
         more = ", …" if len(names) > _LISTED else ""
         hint = f"Did you mean {names[close[0]]!r}? " if close else ""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regsysid._charts import labelled
-from regsysid._text import SUPERSCRIPTS, Table, cell, escaped, number, per, printable, uncertain
+from regsysid._text import Table, cell, escaped, number, per, printable, superscript, uncertain
 from regsysid._types import Array
 from regsysid.data.signals import counted
 from regsysid.dynamics.polynomials import Polynomials
@@ -149,7 +149,7 @@ def _polynomial(coefficients: Array) -> str:
 
 
 def _power(lag: int) -> str:
-    return "q" + str(-lag).translate(SUPERSCRIPTS) if lag else ""
+    return "q" + superscript(-lag) if lag else ""
 
 
 def _state_space_lines(system: StateSpace) -> list[str]:

@@ -117,7 +117,7 @@ def _on_the_structure(evidence: Evidence, grade: str) -> Iterator[str]:
         _outputs(evidence.main)[i] for i in np.flatnonzero(~tests.independent & (largest > WEAK))
     ]
     held_back, fitted = (_mean(score.fit[0]) for score in (evidence.main, evidence.fitted))
-    if changed := grade != "good" and fitted - held_back > 20:
+    if changed := grade != "good" and fitted >= FAIR and fitted - held_back > 20:
         yield (
             f"The model fits its own samples far better ({percent(fitted)}). The record may be too "
             "short, or the plant may have changed during it: look at the plot, and try a window "
