@@ -22,9 +22,9 @@ from regsysid.models.fit_report import FitReport
 from regsysid.models.model import warned
 from regsysid.prediction_error.block_fit import BlockFit
 from regsysid.prediction_error.runs import MOST_RUNS, Runs
-from regsysid.search.blocks import ROLES, Growth
+from regsysid.search.blocks import ROLES, Growth, finished
 from regsysid.search.delay import find_delays
-from regsysid.search.orders import order_choices
+from regsysid.search.orders import by_channel, order_choices
 
 STRUCTURES = {
     "auto": ROLES,
@@ -72,7 +72,8 @@ def block_oriented(
     _check(record, structure, max(orders))
     lags = dead_times(record) if nk is None else _given_lags(nk, record)
     growth = Growth(orders, STRUCTURES[structure], order is None, np.random.default_rng(seed))
-    fits = growth.search(Runs.of(record, lags))
+    runs = Runs.of(record, lags)
+    fits = growth.search(runs)
     curved = [fit for fit in fits if fit.roles]
     if not curved:
         raise EstimationError(
@@ -80,9 +81,10 @@ def block_oriented(
             "order, or rs.identify for a linear model."
         )
     doubt = "A linear model does as well. The curves may be fitted to noise."
-    candidates = tuple(candidate(record, fit) for fit in curved[:_LISTED])
+    candidates = tuple(_candidate(record, fit) for fit in curved[:_LISTED])
     warnings = () if fits[0].roles else (doubt,)
-    return warned(block_model(record, curved[0], lags, candidates=candidates, warnings=warnings))
+    best = finished(curved[0], runs)
+    return warned(block_model(record, best, lags, candidates=candidates, warnings=warnings))
 
 
 def screened(data: Data, outliers: str) -> Record:
@@ -97,7 +99,7 @@ def dead_times(record: Record) -> Ints:
     return np.where(delays > 3, delays - 2, 0)
 
 
-def candidate(record: Record, fit: BlockFit) -> dict[str, Any]:
+def _candidate(record: Record, fit: BlockFit) -> dict[str, Any]:
     """A row of the report's table."""
     errors = fit.runs.weight * fit.errors * record.scaling.y_scale
     return {
@@ -176,9 +178,7 @@ def _check(record: Record, structure: str, order: int) -> None:
 
 
 def _given_lags(nk: Any, record: Record) -> Ints:
-    lags, inputs = np.asarray(nk), record.u.shape[1]
-    if lags.dtype.kind not in "iu" or lags.shape not in ((), (inputs,)) or lags.min() < 0:
-        raise EstimationError(f"nk is {nk!r}. Give a whole number from 0, or one for each input.")
+    lags = [whole_number("nk", lag) for lag in by_channel("nk", nk, record.u.shape[1]).values()]
     most = min(MAX_LAGS, int(np.diff(record.bounds).max()) // 2)
-    check_limit("The dead time", int(lags.max()), most, "Use a shorter one, or a longer record.")
-    return np.broadcast_to(lags, inputs).astype(np.int64)
+    check_limit("The dead time", max(lags), most, "Use a shorter one, or a longer record.")
+    return np.array(lags)

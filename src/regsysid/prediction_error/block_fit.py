@@ -124,11 +124,14 @@ class BlockFit:
         """F with FFᵀ the posterior covariance of the entries."""
         return math.sqrt(self._lasting) * self._solved.covariance_factor(len(self.entries))
 
-    def refined(self, iterations: int) -> "BlockFit":
-        """The fit after some Gauss–Newton steps, under a prior that is centred where it starts."""
+    def refined(self, iterations: int, tolerance: float = 0.02) -> "BlockFit":
+        """The fit after some Gauss–Newton steps, under a prior that is centred where it starts.
+
+        A step must gain ``tolerance`` times the variance of the correlated errors.
+        """
         if not math.isfinite(self.loss):
             return self
-        solution = self._solve(iterations)
+        solution = self._solve(iterations, tolerance)
         vector, states = self._structure.split(solution.theta)
         system = self.system.with_vector(vector)
         return replace(self, system=system, states=states, solution=solution)
@@ -175,12 +178,11 @@ class BlockFit:
 
     @cached_property
     def _solved(self) -> Solution:
-        return self.solution or self._solve(0)
+        return self.solution or self._solve(0, 0.0)
 
-    def _solve(self, iterations: int) -> Solution:
+    def _solve(self, iterations: int, tolerance: float) -> Solution:
         prior = self._prior()
-        # A step must gain this share of the variance of correlated errors.
-        tolerance = 0.02 * self.noise * self.runs.count / max(self.loss, 1e-300)
+        tolerance *= self.noise * self.runs.count / max(self.loss, 1e-300)
         with np.errstate(over="ignore", invalid="ignore"):
             return gauss_newton(
                 self._structure,

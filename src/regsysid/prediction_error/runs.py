@@ -13,6 +13,7 @@ from regsysid.dynamics.blocks import delayed
 
 MOST_RUNS = 50
 _MOST_WINDOWS = 20
+_PROBED = 120_000
 _SLOWEST_POLE = 0.999
 
 
@@ -61,7 +62,7 @@ class Runs:
         """The longest run's number, its input backwards, and a size that no output should reach."""
         k = int(np.argmax([part.stop - part.start for part in self.parts]))
         limit = np.abs(self.y).max() + np.ptp(self.y) + 1
-        return k, self.u[self.parts[k]][::-1].copy(), float(limit)
+        return k, self.u[self.parts[k]][::-1][:_PROBED].copy(), float(limit)
 
     @cached_property
     def taps(self) -> tuple[Array, Array]:

@@ -40,8 +40,8 @@ def in_blocks(kernel: Kernel, x: Array, z: Array) -> Iterator[tuple[slice, Array
 def gram(kernel: Kernel, x: Array, z: Array) -> Array:
     """k(x, z), with no temporary as large as the result."""
     matrix = np.empty((len(x), len(z)))
-    for rows, values, _ in in_blocks(kernel, x, z):
-        matrix[rows] = values
+    for rows, own, _ in in_blocks(kernel, x, z):
+        matrix[rows] = own
     return matrix
 
 

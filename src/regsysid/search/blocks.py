@@ -22,10 +22,9 @@ from regsysid.search.cascades import cascades
 from regsysid.search.cores import linear_cores
 
 ROLES = ("input", "middle", "loop", "output", "general")
-SCREENED = 6_000
-"""The samples on which structures are screened."""
+SCREENED, _GROWN, RANKED = 6_000, 20_000, 120_000
+"""The most samples on which structures are screened, grown and ranked, with one output."""
 
-_GROWN = 20_000
 _ROUNDS = 10
 _MOST_CURVES = 4
 _MOST_STATES = 12
@@ -55,12 +54,12 @@ class Growth:
     work: float = 0.0
 
     def search(self, runs: Runs, guide: StateSpace | None = None, count: int = 2) -> list[BlockFit]:
-        """The models that were worth finishing, the best first, each fitted to all the runs."""
-        part = runs.sample(SCREENED)
+        """The models that were worth finishing, the best first."""
+        part = _part(runs, SCREENED)
         fits = ranked(chain(*self.families(part, guide, count)))
         if part is runs:
             return fits
-        part, linear = runs.sample(_GROWN), [fit for fit in fits if not fit.roles][:1]
+        part, linear = _part(runs, _GROWN), [fit for fit in fits if not fit.roles][:1]
         # What is best on a part may be fitted to its accidents, so the best of each size goes on.
         sizes = {(len(fit.roles), fit.system.order > 2): fit for fit in fits[::-1] if fit.roles}
         fits = self.refit(list(sizes.values()), part)
@@ -89,8 +88,9 @@ class Growth:
         return families
 
     def refit(self, fits: Sequence[BlockFit], runs: Runs) -> list[BlockFit]:
-        """The same structures on other runs, the best first."""
-        return ranked(self._settled(fit.moved(runs)) for fit in track(fits, "Refitting"))
+        """The same structures on other runs, or on a part if they are long, the best first."""
+        part = _part(runs, RANKED)
+        return ranked(self._settled(fit.moved(part)) for fit in track(fits, "Refitting"))
 
     def _grow(self, tried: list[BlockFit], width: int, budget: float) -> list[BlockFit]:
         """Some ranked fits, and those that grow from the best of them."""
@@ -156,6 +156,23 @@ class Growth:
         each = 2e-4 + 2e-7 * samples + 1e-10 * flops
         self.work += each * (2 + (fit.solution.iterations if fit.solution else 0))
         return fit
+
+
+def finished(fit: BlockFit, runs: Runs) -> BlockFit:
+    """A fit to all the runs, from one to a long part of them. That takes about one step."""
+    if len(fit.runs.y) == len(runs.y):
+        return fit
+    whole = fit.moved(runs).refined(25, tolerance=0.2 * len(fit.entries))
+    return whole if whole.is_sound else fit
+
+
+def affordable(samples: int, outputs: int) -> int:
+    """Fewer samples for more outputs, each of which tells as much and costs more."""
+    return samples // min(outputs, 4)
+
+
+def _part(runs: Runs, samples: int) -> Runs:
+    return runs.sample(affordable(samples, runs.y.shape[1]))
 
 
 def ranked(fits: Iterable[BlockFit]) -> list[BlockFit]:

@@ -13,6 +13,8 @@ from regsysid.prediction_error.runs import Runs
 from regsysid.search.block_moves import standardized, with_states
 
 _HORIZON = 20
+_MOST_STARTS = 5
+"""Several inputs give more starts than this. Those that lead after one step then go on."""
 
 
 def linear_cores(runs: Runs, orders: Sequence[int], guide: StateSpace | None) -> list[BlockFit]:
@@ -32,8 +34,12 @@ def linear_cores(runs: Runs, orders: Sequence[int], guide: StateSpace | None) ->
         yield from with_states(cores[-1] if cores else _static(runs))
 
     for order in range(1, max(orders) + 1):
-        fits = [start.reweighted().refined(8).reweighted() for start in starts(order)]
-        best = min(fits, key=lambda fit: (not fit.is_sound, fit.loss))
+        fits = [start.reweighted() for start in starts(order)]
+        if len(fits) > _MOST_STARTS:
+            fits = sorted((fit.refined(1).reweighted() for fit in fits), key=lambda fit: fit.loss)
+        fits = [fit.refined(8).reweighted() for fit in fits[:_MOST_STARTS]]
+        fits.sort(key=lambda fit: fit.loss)
+        best = next((fit for fit in fits if fit.is_sound), fits[0])
         cores.append(standardized(standardized(best).refined(30)).reweighted())
     return [cores[order - 1] for order in orders]
 

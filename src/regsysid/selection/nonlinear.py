@@ -1,7 +1,6 @@
 """The choice among linear, block-oriented and kernel models, by held-back free-run error."""
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from regsysid._errors import EstimationError, FitWarning
+from regsysid._errors import EstimationError, quietly
 from regsysid._limits import MAX_BLOCK_CHANNELS
 from regsysid._progress import track
 from regsysid._types import Array, Ints, Mask
@@ -24,7 +23,7 @@ from regsysid.models.linear import LinearModel
 from regsysid.models.model import Model
 from regsysid.prediction_error.block_fit import BlockFit
 from regsysid.prediction_error.runs import Runs
-from regsysid.search.blocks import SCREENED, Growth, ranked
+from regsysid.search.blocks import RANKED, SCREENED, Growth, affordable, finished, ranked
 from regsysid.search.kernel_free_run import refined_on_free_run
 
 _BLOCKS = 12
@@ -33,6 +32,8 @@ _SETTLING = 15
 """The first samples of an experiment set its state, so they are never held back."""
 _MARGINS = {"blocks": 1.1, "kernel": 1.2, "refined": 1.2}
 """The factor by which each kind of model must beat the linear ones."""
+_MOST_REFINED = 1_200
+"""Centres of a kernel model that is refined on its free run, at a cost of their number squared."""
 _NEAR = 1.5
 """A fit joins an ensemble if its score is within this factor of the best."""
 
@@ -44,7 +45,8 @@ def identify_nonlinear(
     linear, record = fit_linear(data), screened(data, outliers)
     if np.diff(record.bounds).max() < LEAST_SAMPLES:
         return _reported(linear, (), "The record is too short to try nonlinear models on.")
-    contest, misses = _Contest(data, record, linear, dead_times(record)), dict[str, list[Array]]()
+    part = record.liveliest(affordable(RANKED, record.y.shape[1]))
+    contest, misses = _Contest(data, part, linear, dead_times(record)), dict[str, list[Array]]()
     for fold in track((2, 0), "Trying nonlinear models"):
         held = contest.held_back(fold)
         trials, fits = contest.trials(held)
@@ -53,7 +55,7 @@ def identify_nonlinear(
         winner = _winner({kind: misses[kind] for kind in trials})
         # A few blocks of a short record can mislead, so a clear gain in fit gets a second chance.
         clear = "blocks" in trials and all(f.roles or f.score > 2 * fits[0].score for f in fits)
-        if winner == "blocks" or not clear or len(record) > SCREENED:
+        if winner == "blocks" or not clear or not contest.is_short:
             break
 
     rows = tuple(
@@ -68,7 +70,7 @@ def identify_nonlinear(
         "free run. It was then fitted to all samples."
     )
     if winner == "blocks":
-        return _reported(contest.final_blocks(fits, 4 - len(misses["linear"])), rows, note)
+        return _reported(contest.final_blocks(record, fits, 4 - len(misses["linear"])), rows, note)
     model = fit_narx(record, **trials[winner].report.orders)
     return _reported(
         refined_on_free_run(model, record) if winner == "refined" else model, rows, note
@@ -77,7 +79,7 @@ def identify_nonlinear(
 
 @dataclass(frozen=True)
 class _Contest:
-    """A record, its best linear model, and the nonlinear ones that may beat it."""
+    """A record or a long part of it, its best linear model, and those that may beat that."""
 
     data: Data
     record: Record
@@ -90,6 +92,11 @@ class _Contest:
         units = self.record.scaling
         plant = self.linear.plant.rescaled(1 / units.u_scale, 1 / units.y_scale)
         return replace(plant, lags=np.maximum(plant.lags, self.lags)).with_lags(self.lags)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether structures are screened on all the samples."""
+        return len(self.record) <= affordable(SCREENED, self.record.y.shape[1])
 
     def held_back(self, fold: int) -> Mask:
         """Every fourth block of samples, from the given one."""
@@ -107,7 +114,7 @@ class _Contest:
         kept = replace(self.record, weight=self.record.weight * ~held[:, None])
         trials, fits = dict[str, Model](linear=self.linear), []
         if kept.u.shape[1] + kept.y.shape[1] <= MAX_BLOCK_CHANNELS:
-            count = 1 if len(kept) <= SCREENED else 2  # A short record is searched again later.
+            count = 1 if self.is_short else 2  # A short record is searched again later.
             fits = Growth().search(Runs.of(kept, self.lags), self.guide, count)
         if core := next((fit for fit in fits if not fit.roles), None):
             trials["core"] = block_model(kept, core, self.lags)
@@ -124,10 +131,7 @@ class _Contest:
         y = np.where(held[:, None], np.nan, units.y_mean + units.y_scale * record.measured)
         shown = self.data.with_arrays((u[rows], y[rows]) for rows in record.experiments)
         blocks = np.arange(len(record)) * _BLOCKS // len(record)
-        with (
-            warnings.catch_warnings(action="ignore", category=FitWarning),
-            np.errstate(all="ignore"),
-        ):
+        with quietly(), np.errstate(all="ignore"):
             runs = model.free_run(shown)
             run = np.concatenate(runs) if isinstance(runs, list) else runs
             errors = record.y - (run.reshape(record.y.shape) - units.y_mean) / units.y_scale
@@ -135,23 +139,24 @@ class _Contest:
         chosen = 1.0 * (blocks == np.unique(blocks[held])[:, None]) * held
         return chosen @ (record.weight * squares) / np.maximum(chosen @ record.weight, 1)
 
-    def final_blocks(self, known: list[BlockFit], count: int) -> Model:
+    def final_blocks(self, record: Record, known: list[BlockFit], count: int) -> Model:
         """The block-oriented model of all samples, or an ensemble if several fit about as well.
 
         Args:
+            record: The whole of it.
             known: The fits of a trial.
             count: How many cores of a short record to grow afresh.
         """
-        runs, growth = Runs.of(self.record, self.lags), Growth()
+        runs, growth = Runs.of(record, self.lags), Growth()
         known = [fit for fit in known if fit.roles]
         families = [growth.refit(known[:2], runs) or known]
-        if len(runs.y) <= SCREENED and not families[0][0].is_complete:
+        if self.is_short and not families[0][0].is_complete:
             families += growth.families(runs, self.guide, count)[1:]
         fits = ranked(fit for family in families for fit in family[:2])
         if len(families) == 1 or fits[0].is_complete:
             fits = fits[:1]
         near = [fit for fit in fits if fit.score <= _NEAR * fits[0].score]
-        best, *others = (block_model(self.record, fit, self.lags) for fit in near)
+        best, *others = (block_model(record, finished(fit, runs), self.lags) for fit in near)
         if not others:
             return best
         report = replace(best.report, method="ensemble", orders={"members": len(near)})
@@ -161,7 +166,8 @@ class _Contest:
 
 def _kernel_models(record: Record) -> dict[str, KernelModel]:
     model = fit_narx(record)
-    if not len(model.system.fed_back):
+    centres = sum(len(expansion.basis) for expansion in model.system.expansions)
+    if not len(model.system.fed_back) or centres > _MOST_REFINED:
         return {"kernel": model}
     return {"kernel": model, "refined": refined_on_free_run(model, record)}
 
