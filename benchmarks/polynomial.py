@@ -1,6 +1,6 @@
 """Output error, ARMAX and Box–Jenkins: speed, local minima, covariances and order search.
 
-python benchmarks/polynomial.py {speed,exact,minima,spread,orders,scaling} [--runs N]
+python benchmarks/polynomial.py {speed,exact,minima,spread,orders} [--runs N]
 """
 
 import argparse
@@ -8,7 +8,6 @@ import contextlib
 import ctypes
 import os
 import sys
-import tracemalloc
 import warnings
 from functools import partial
 from itertools import product
@@ -18,6 +17,7 @@ import numpy as np
 from harness import fit_percent, print_table, timed
 
 import regsysid as rs
+from regsysid.dynamics.stability import is_stable
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from polynomial_systems import KINDS, System, errors_of, estimates, random_system
@@ -117,29 +117,24 @@ def exact(runs, kinds, sizes):
 def minima(runs, kinds, sizes):
     """How often the loss is within 0.1 % of that of SciPy's search from the true system."""
 
-    def ratios(kind, samples, seed):
+    def outcome(kind, samples, offset, seed):
         system, rng = drawn(kind, seed + samples)
         options = {"noise": rng.choice([0.1, 0.3, 1]), "pole": rng.choice([0, 0.8]), "settling": 0}
         data, fresh = (system.record(rng, n, **options) for n in (samples, 3000))
-        best = system.refined(data)
-        plain, usual = (system.at(estimates(system.fit(data, offset=x))) for x in (False, True))
-        pairs = (plain, data), (usual, data), (plain, fresh)
-        return [found.loss(each) / best.loss(each) for found, each in pairs]
+        best = system.refined(data, offset)
+        found = system.at(estimates(system.fit(data, offset=offset)))
+        as_low = found.loss(data, offset) < 1.001 * best.loss(data, offset)
+        at_edge = not all(is_stable(p, 0.999) for p in (best.c, *best.f))
+        ratio = found.loss(fresh) / best.loss(fresh)
+        return as_low, at_edge and not as_low, ratio < 1 / 1.05, ratio > 1.05
 
-    def row(kind, samples):
-        plain, usual, fresh = np.transpose([ratios(kind, samples, seed) for seed in range(runs)])
-        counts = map(np.sum, (plain < 1.001, usual < 1.001, fresh < 1 / 1.05, fresh > 1.05))
-        return kind, f"{samples:,}", *(f"{count} of {runs}" for count in counts)
+    def row(samples, offset, kind):
+        counts = np.sum([outcome(kind, samples, offset, seed) for seed in range(runs)], axis=0)
+        return kind, f"{samples:,}", "yes" if offset else "no", *counts
 
-    header = [
-        "Model",
-        "Samples",
-        "Loss as low",
-        "With an offset",
-        "5 % better on new data",
-        "5 % worse",
-    ]
-    print_table(header, (row(*case) for case in product(kinds, sizes or (1000, 300))))
+    counted = ["Loss as low", "Lost to the edge", "5 % better on new data", "5 % worse"]
+    cases = product(sizes or (1000, 300), (True, False), kinds)
+    print_table(["Model", "Samples", "Offset", *counted], (row(*case) for case in cases))
 
 
 def spread(runs, kinds, sizes):
@@ -204,30 +199,8 @@ def orders(runs, kinds, sizes):
     print_table(header, map(row, kinds))
 
 
-def scaling(runs, kinds, sizes):
-    """Time and peak memory against the length of the record, at the second order."""
-
-    def row(kind, inputs):
-        cells, system = [], random_system(np.random.default_rng(0), kind, 2, inputs)
-        system.fit(system.record(np.random.default_rng(0), 500))
-        for samples in sizes:
-            data = system.record(np.random.default_rng(samples), samples)
-            seconds = timed(partial(system.fit, data), 0.1, 5)[1]
-            tracemalloc.start()
-            system.fit(data)
-            cells.append(
-                f"{1e3 * seconds:,.1f} ms, {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB"
-            )
-            tracemalloc.stop()
-        return kind, inputs, *cells
-
-    sizes = sizes or (10**3, 10**4, 10**5, 10**6)
-    header = ["Model", "Inputs", *(f"{samples:,}" for samples in sizes)]
-    print_table(header, (row(*case) for case in product(kinds, (1, 5))))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, exact, minima, spread, orders, scaling)}
+    parts = {part.__name__: part for part in (speed, exact, minima, spread, orders)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=10)

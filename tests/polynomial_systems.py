@@ -68,7 +68,7 @@ class System:
         return lfilter(ONE, self.a, self.driven(u))
 
     def errors(self, data, offset=False):
-        """The one-step errors from rest: at zero, or with ``offset`` at the levels that fit best."""
+        """The one-step errors from rest: at zero, or with ``offset`` at the best levels."""
         errors = lfilter(self.d, self.c, lfilter(self.a, ONE, data.y) - self.driven(data.u))
         if not offset:
             return errors

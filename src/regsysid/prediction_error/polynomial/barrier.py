@@ -30,7 +30,7 @@ _WIDTH = 10.0
 
 
 def shapes(record: Record, runs: int, rest: str | None, plant: list[slice], noise: slice) -> Array:
-    """The table for ``barrier``, given where θ holds the denominators of the plant and the noise."""
+    """The table for ``barrier``, given where θ holds the plant's denominators and C."""
     fading = runs / len(record)
     inner = max(1 - fading * (_MEMORIES_AT_REST if rest else _MEMORIES), 0.9)
     # A pole of the plant may be an integrator's, so its barrier levels off at the record's length.
@@ -59,7 +59,7 @@ def barrier(theta: Array, shapes: Array, count: int, scale: float, sums: Array) 
         own = reflections(theta[first : first + n], shapes[p, 2])
         shrunk = reflections(theta[first : first + n], shapes[p, 3])
         for m in range(n if state + level else 0):
-            # P(1) is the product of the 1 + k, and the state's determinant that of powers of 1 − k².
+            # P(1) is the product of the 1 + k, and the determinant that of powers of 1 − k².
             for sign, weight in ((1.0, (m + 1) * state + 2 * level), (-1.0, (m + 1) * state)):
                 near, far = 1 + sign * own[m, 0], 1 + sign * shrunk[m, 0]
                 total += weight * math.log(far / near)

@@ -25,7 +25,7 @@ def is_at_edge(errors: PolynomialErrors, theta: Array) -> bool:
 def finish(
     errors: PolynomialErrors, found: Solution, iterations: int = 200, tolerance: float = 1e-3
 ) -> Solution:
-    """Carry a search on, to this many steps in all; along the edge of stability if it gets there."""
+    """Carry a search on to this many steps in all, along the edge if it gets there."""
     if not (found.converged and found.gain <= tolerance * found.loss / errors.rows):
         left = max(iterations - found.iterations, 0)
         found = gauss_newton(

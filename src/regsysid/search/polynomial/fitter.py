@@ -33,7 +33,7 @@ _STARTING_RIDGE = 30.0
 
 
 class Estimate(NamedTuple):
-    """A fit and what was tuned: a penalty in the user's units, on the coefficients at ``places``."""
+    """A fit, and any tuned penalty: in the user's units, on the coefficients at ``places``."""
 
     fit: PolynomialFit
     places: Ints
