@@ -52,6 +52,7 @@ def cases(rows):
         "Jitter, 0.1% of rows lost": (rough.filter(generator.random(rows) > 1e-3), {}, {}),
         "One `Bad Input`": (holed, {"null_value": "Bad Input"}, {"na_values": "Bad Input"}),
         "A blank line after each row": (plain, {"line_terminator": "\n\n"}, {}),
+        "A comment after each row": (plain, {"line_terminator": "\n# ok\n"}, {"comment": "#"}),
     }
 
 

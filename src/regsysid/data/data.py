@@ -200,12 +200,12 @@ class Data:
 
     def decimate(self, factor: int) -> "Data":
         """Every ``factor``-th sample, after one low-pass filter on inputs and outputs alike."""
-        from regsysid.data.decimation import decimate
-
         if not isinstance(factor, Integral) or factor < 1:
             raise DataError(f"The factor to decimate by is {factor!r}. Give a whole number from 1.")
         if factor == 1:
             return self
+        from regsysid.data.decimation import decimate
+
         dt = self.dt * int(factor)
         runs = [
             Run(decimate(u, int(factor)), decimate(y, int(factor)), run.start)

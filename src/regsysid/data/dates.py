@@ -144,7 +144,8 @@ def _parse(cells: pl.Series, order: str) -> pl.Series:
         for form in sorted(formats):
             parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
             dates = parsed if dates is None else dates.fill_null(parsed.cast(dates.dtype))
-            left = cells.filter(dates.is_null() & ~cells.str.contains(BLANK))
+            left = cells.filter(dates.is_null())
+        left = left.filter(~left.str.contains(BLANK))
         tried |= formats
     return pl.Series([None] * len(cells), dtype=pl.Datetime) if dates is None else dates
 
