@@ -17,8 +17,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dgels, dtrtri
 
 from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints, Mask
@@ -39,8 +38,9 @@ class Subspace:
     """
 
     def __init__(self, gram: Array, rows: float, outputs: int, lags: Ints, direct: Mask) -> None:
-        self._gram = gram / rows + _RIDGE * max(gram.diagonal().max() / rows, 1) * np.eye(len(gram))
-        self._rows, self._lags, self._direct = rows, lags, np.flatnonzero(direct)
+        self._gram = gram / rows
+        self._gram.flat[:: len(gram) + 1] += _RIDGE * max(self._gram.diagonal().max(), 1)
+        self._rows, self._lags, self._direct = rows, lags, direct
         self._inputs, self._channels = len(lags), len(lags) + outputs
         self._outputs = np.arange(self._inputs, self._channels)
         self._states: dict[int, tuple[Array, Array, Array]] = {}
@@ -53,8 +53,9 @@ class Subspace:
     @cached_property
     def horizon(self) -> int:
         """The ARX order with the least AICc. One Cholesky factor scores them all."""
-        ny, first = len(self._outputs), len(self._direct)
-        order = np.r_[self._direct, self._channels : len(self._gram), self._outputs]
+        ny, first = len(self._outputs), np.count_nonzero(self._direct)
+        past = np.arange(self._channels, len(self._gram))
+        order = np.concatenate([self._direct.nonzero()[0], past, self._outputs])
         tail = self._root(order)[-ny:].T
         left = np.cumsum((tail[:, :, None] * tail[:, None, :])[::-1], axis=0)[::-1]
         counts = np.arange(first + self._channels, len(order) - ny + 1, self._channels)
@@ -78,7 +79,7 @@ class Subspace:
     def with_direct(self, direct: Mask) -> Self:
         """The same factorization, with other inputs that have a column of D."""
         other = copy(self)
-        other._direct, other._states = np.flatnonzero(direct), {}
+        other._direct, other._states = direct, {}
         return other
 
     def system(self, order: int, stretch: float = 1.0) -> StateSpace:
@@ -94,17 +95,16 @@ class Subspace:
                 "lower order, or rs.arx, whose prior needs fewer samples."
             )
         ny, least = len(self._outputs), -(-order // len(self._outputs))
-        horizon = int(np.clip(stretch * max(self.horizon, 2 * least), least, self.max_order // ny))
+        horizon = min(max(int(stretch * max(self.horizon, 2 * least)), least), self.max_order // ny)
         if horizon not in self._states:
             self._states[horizon] = self._principal_states(horizon)
         now, states, next_states = self._states[horizon]
         x, u, y = states[:order], now[: self._inputs], now[self._inputs :]
 
-        seen = np.vstack([x, u[self._direct]])
+        seen = np.concatenate([x, u[self._direct]])
         readout = _regress(y, seen)
-        innovations = y - readout @ seen
-        update = _regress(next_states[:order], np.vstack([x, u, innovations]))
-        A, B, K = np.split(update, [order, order + self._inputs], axis=1)
+        update = _regress(next_states[:order], np.concatenate([x, u, y - readout @ seen]))
+        A, B, K = update[:, :order], update[:, order:-ny], update[:, -ny:]
         D = np.zeros((ny, self._inputs))
         D[:, self._direct] = readout[:, order:]
         return StateSpace(A, B, readout[:, :order], D, K, self._lags)
@@ -112,26 +112,26 @@ class Subspace:
     def _principal_states(self, horizon: int) -> tuple[Array, Array, Array]:
         """z(t), x(t) and x(t+1), as rows of coordinates in an orthonormal basis of the window."""
         channels, width = self._channels, horizon * self._channels
-        root = self._root(np.r_[channels : channels + width, :channels])
-        past, now = root[:width], root[width:]
-        whitener = past[:, :width]
+        direct, others = self._direct.nonzero()[0], (~self._direct).nonzero()[0]
+        present = np.concatenate([direct, self._outputs, others])
+        root = self._root(np.concatenate([np.arange(channels, channels + width), present]))
+        past, now = root[:width], root[width:][present.argsort()]
 
-        regressors = np.vstack([past, now[self._direct]])
-        arx = _regress(now[self._inputs :], regressors)
-        errors = now[self._inputs :] - arx @ regressors
-        markov = solve_triangular(np.linalg.cholesky(errors @ errors.T), arx[:, :width], lower=True)
+        # The outputs' rows of the inverse are the ARX model, with its errors whitened.
+        inverse = dtrtri(root, lower=True)[0]
+        markov = inverse[width + len(direct) : len(root) - len(others), :width]
         explained = np.zeros((horizon, len(markov), width))
         for i in range(horizon):
             explained[i, :, : width - i * channels] = markov[:, i * channels :]
 
-        directions = np.linalg.svd(explained.reshape(-1, width) @ whitener, full_matrices=False)[2]
-        from_past = solve_triangular(whitener, directions.T, lower=True, trans="T").T
-        return now, from_past @ past, from_past @ np.vstack([now, past[:-channels]])
+        directions = np.linalg.svd(explained.reshape(-1, width) @ past, full_matrices=False)[2]
+        from_past = directions[:, :width] @ inverse[:width, :width]
+        return now, from_past @ past, from_past @ np.concatenate([now, past[:-channels]])
 
     def _root(self, order: Ints) -> Array:
-        return np.asarray(np.linalg.cholesky(self._gram[order][:, order]), float)
+        return np.asarray(np.linalg.cholesky(self._gram.take(order, 0).take(order, 1)), float)
 
 
 def _regress(targets: Array, regressors: Array) -> Array:
-    """M that minimizes ‖targets − M·regressors‖."""
-    return np.asarray(np.linalg.lstsq(regressors.T, targets.T)[0], float).T
+    """M that minimizes ‖targets − M·regressors‖. The ridge keeps the regressors independent."""
+    return np.asarray(dgels(regressors.T, targets.T)[1][: len(regressors)].T)

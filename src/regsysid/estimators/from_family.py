@@ -10,7 +10,7 @@ from regsysid.estimators.remarks import not_converged
 from regsysid.models.building import linear_model
 from regsysid.models.fit_report import FitReport
 from regsysid.prediction_error.state_space.fit import Fit
-from regsysid.search.state_space.fits import quality
+from regsysid.search.state_space.fits import SKETCH, quality
 
 
 def model_of(
@@ -42,6 +42,10 @@ def model_of(
         **{**report, "warnings": [*report.get("warnings", ()), *unfinished * (not fit.converged)]},
     )
     level, inputs = fit.unfiltered.point.level.mean(axis=0), record.u.shape[1]
+
+    def factor() -> Array:
+        return fit.tangent[entries] @ fit.factor
+
     return linear_model(
         record,
         fit.system,
@@ -50,7 +54,8 @@ def model_of(
         offset=level[inputs:],
         input_offset=level[:inputs],
         entries=entries,
-        factor=fit.tangent[entries] @ fit.factor,
+        # Put off, it holds on to the record. After a search, it costs little beside a long one.
+        factor=factor() if fit.solution and len(record) > SKETCH else factor,
         penalty=fit.penalty,
         **fields,
     )

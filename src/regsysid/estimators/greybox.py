@@ -79,7 +79,7 @@ def greybox(
 
     fit = fit_greybox(family, initial, band_filter(focus, record.signals.dt))
     fit = penalized(fit, prior, tuning, guess.size, guess.start)
-    values, unsure = family.values(fit.theta), _unidentifiable(fit, guess)
+    values, unsure = family.values(fit.theta), _unidentifiable(family, fit)
     limits = zip(values.items(), guess.low, guess.high, guess.size, strict=True)
     notes = [start_note(fit), *["A Kalman gain K was estimated too."] * family.fenced]
     notes += [
@@ -190,11 +190,11 @@ def _variances(physics: Physics, guess: Guess, given: dict[str, Any]) -> tuple[i
     return tuple(places)
 
 
-def _unidentifiable(fit: Fit, guess: Guess) -> tuple[str, ...]:
+def _unidentifiable(family: GreyFamily, fit: Fit) -> tuple[str, ...]:
     """The parameters that others can stand in for, or whose error exceeds their size."""
-    solution, count = fit.linearized, len(guess.names)
+    solution, count = fit.linearized, len(names := family.guess.names)
     alone = np.maximum(solution.normal.gram.diagonal()[:count], 1e-100)
     inflation = np.sum(solution.inverse_factor()[:count] ** 2, axis=1) * alone
-    size = np.maximum(np.abs(guess.start / guess.size + fit.theta[:count]), 1)
+    size = np.maximum(np.abs(family.relative(fit.theta)), 1)
     unsure = (inflation > 1e10) | (np.linalg.norm(fit.factor[:count], axis=1) > size)
-    return tuple(name for name, bad in zip(guess.names, unsure, strict=True) if bad)
+    return tuple(name for name, bad in zip(names, unsure, strict=True) if bad)

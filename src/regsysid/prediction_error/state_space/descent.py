@@ -56,15 +56,16 @@ def minimize(fit: Fit, iterations: int = 200, tolerance: float = 1e-4) -> Fit:
     only the weights change.
 
     Args:
-        tolerance: The gain, in noise variances, that isn't worth a step.
+        tolerance: The gain, in noise variances, that isn't worth a step. With hundreds of
+            parameters it is raised to what moves each by a few hundredths of its standard error.
     """
     if not iterations:
         return Problem(fit).current
-    last = fit.iterations + iterations
+    last, least = fit.iterations + iterations, max(tolerance, 4e-6 * len(fit.theta) ** 2)
     for _ in range(iterations):
         problem, steps = Problem(fit, recentre=True), min(_ROUND, last - fit.iterations)
         start, bounds = problem.current.theta, problem.family.bounds
-        found = gauss_newton(problem, start, bounds=bounds, iterations=steps, tolerance=tolerance)
+        found = gauss_newton(problem, start, bounds=bounds, iterations=steps, tolerance=least)
         fit = problem.ended(found)
         if fit.is_exact:
             return replace(fit, converged=True)

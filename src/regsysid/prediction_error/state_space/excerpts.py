@@ -1,7 +1,7 @@
 """Excerpts of a long record whose weighted sums of products stand for those of all of it.
 
 The record is cut into blocks. Each is taken with a chance that grows with its share of an input's
-moves, and counts by the inverse of that chance (Horvitz and Thompson). So a rare step is not missed.
+moves, and counts by the inverse of that chance (Horvitz and Thompson). So rare steps are seen.
 """
 
 from typing import NamedTuple
@@ -38,9 +38,9 @@ def excerpts(u: Array, whole: list[Excerpt], memory: int) -> list[Excerpt]:
     Args:
         u: The inputs.
         whole: The experiments. The head of each is always taken, for its first state.
-        memory: The samples in which the predictor forgets how it was started.
+        memory: The samples in which the predictor all but forgets how it was started.
     """
-    size = max(2 * memory, _SHORTEST)
+    size = max(3 * memory, _SHORTEST)
     heads = [e._replace(stop=min(e.start + size, e.stop)) for e in whole]
     later = [(e, a) for e in whole for a in range(e.start + size, e.stop, size)]
     if len(later) < 2 * _TAKEN:

@@ -119,6 +119,10 @@ class GreyFamily(Family):
         values = np.maximum(guess.start + guess.size * theta[: len(guess.names)], guess.low)
         return dict(zip(guess.names, np.minimum(values, guess.high).tolist(), strict=True))
 
+    def relative(self, theta: Array) -> Array:
+        """The free parameters, in units of their sizes."""
+        return self.guess.start / self.guess.size + theta[: len(self.guess.names)]
+
     def system(self, theta: Array) -> StateSpace | None:
         if not (parts := self._stacked(theta[None])):
             return None
@@ -131,7 +135,7 @@ class GreyFamily(Family):
             points = np.hstack([physical, np.tile(theta[count:], (len(physical), 1))])
             return as_vectors(map(self._around(theta, points).__getitem__, "ABCDK"))
 
-        own, more = self._differences(vectors, theta[:count]), len(theta) - count
+        own, more = self._differences(vectors, theta, list(range(count))), len(theta) - count
         return np.hstack([own, np.eye(len(own), more, more - len(own))])
 
     def recentred(self, theta: Array) -> tuple[Family, Array]:
@@ -155,7 +159,7 @@ class GreyFamily(Family):
 
         slopes = np.zeros((whitener.size, 0 if tangent is None else len(theta)))
         if tangent is not None:
-            slopes[:, own] = self._differences(misfits, theta[own], own)
+            slopes[:, own] = self._differences(misfits, theta, own)
         return misfits(theta[None, own])[0], slopes
 
     def _stacked(self, points: Array) -> dict[str, Array]:
@@ -180,11 +184,10 @@ class GreyFamily(Family):
         )
 
     def _differences(
-        self, function: Callable[[Array], Array], theta: Array, places: list[int] | None = None
+        self, function: Callable[[Array], Array], theta: Array, at: list[int]
     ) -> Array:
-        guess, (low, high), own = self.guess, self.bounds, places or slice(len(theta))
-        sizes = np.maximum(np.abs((guess.start / guess.size)[own] + theta), 1e-3)
-        return differences(function, theta, sizes, (low[own], high[own]))
+        (low, high), sizes = self.bounds, np.maximum(np.abs(self.relative(theta)), 1e-3)
+        return differences(function, theta[at], sizes[at], (low[at], high[at]))
 
 
 def _numbers(name: str, value: Any) -> Array:

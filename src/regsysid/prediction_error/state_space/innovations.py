@@ -163,7 +163,7 @@ class Innovations:
         """
         columns, parts, kept = run.layout.columns(tangent), self._whole, 1 + tangent.shape[1]
         if len(self.counts) * kept**2 > _MANY and not self.band:
-            memory = run.system.predictor.memory(len(self.record))
+            memory = run.system.predictor.memory(len(self.record)) // 3 + run.system.order
             parts = excerpts(self._inputs(columns.lags), parts, memory)
         sums = self._sums(columns, run.point, parts)
         left = (sums[:, :kept, :kept] - sums[:, :kept, kept:] @ columns.regressed(sums)).sum(axis=0)
