@@ -1,12 +1,9 @@
 """BLAS on one thread: the matrices here are small, and several threads slow them down."""
 
-from collections.abc import Callable
-from functools import cache, wraps
+from contextlib import ContextDecorator
+from functools import cache
 from threading import Lock
-from typing import Any, ParamSpec, TypeVar
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from typing import Any
 
 
 @cache
@@ -17,7 +14,7 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _Limit:
+class _Limit(ContextDecorator):
     """The limit is the process's, so the first call in sets it and the last out restores it."""
 
     def __init__(self) -> None:
@@ -40,15 +37,5 @@ class _Limit:
                     library.set_num_threads(threads)
 
 
-_limit = _Limit()
-
-
-def single_threaded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a function with BLAS on one thread, then restore the caller's setting."""
-
-    @wraps(function)
-    def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with _limit:
-            return function(*args, **kwargs)
-
-    return limited
+single_threaded = _Limit()
+"""Decorates a function to run with BLAS on one thread, then restore the caller's setting."""

@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import regsysid as rs
+from regsysid.data.fingerprint import LENGTH, fingerprint
 from regsysid.estimators.cleaning.pilot import fit_pilot
 from regsysid.estimators.preparation import prepare
+from regsysid.estimators.scaling import scaled, scaling_of
 
 seeds = st.integers(0, 9999)
 
@@ -109,3 +111,35 @@ def test_an_input_that_is_held_makes_no_sample_wild(samples, hold):
     pilot = fit_pilot([y, u], 0, {1: 0}, np.array([0, samples]))
     assert pilot.errors([y, u]).std() == pytest.approx(0.3, rel=0.05)
     assert prepare(rs.Data(u, y)).weight.all()
+
+
+@given(seeds, st.sampled_from([9, 32, 203]), st.integers(1, 4), st.sampled_from([0, 1e7]))
+def test_scaling_matches_the_plain_formulas(seed, count, channels, level):
+    rng = np.random.default_rng(seed)
+    u, y = level + rng.normal(size=(2, count, channels))
+    y[rng.integers(3), 0] = np.nan
+    names = rs.Data(u, y).signals
+    units, about_zero = (scaling_of(u, y, names, offset) for offset in (True, False))
+    assert_allclose(units.y_mean, np.nanmean(y, axis=0), 1e-14, 1e-14)
+    assert_allclose(units.y_scale, np.nanstd(y, axis=0), 1e-12)
+    assert_allclose(about_zero.u_scale, np.sqrt(np.mean(u**2, axis=0)), 1e-12)
+    found, missing = scaled(y, units.y_mean, units.y_scale)
+    assert_allclose(np.where(np.isnan(y), np.nan, found), (y - units.y_mean) / units.y_scale)
+    assert missing == [1] + [0] * (channels - 1)
+    assert np.isfinite(found).all()
+
+
+@given(st.floats(2.5, 60), st.sampled_from([300, 9000]), st.booleans())
+def test_a_noisy_sine_about_any_level_gets_a_warning(period, count, offset):
+    _, noise, y = signals(0, count)
+    u = 5 + np.sin(2 * np.pi * np.arange(count) / period) + 0.04 * noise
+    assert "single sine" in prepare(rs.Data(u, y), offset).warnings[0]
+    assert not prepare(rs.Data(u + 0.2 * noise, y), offset).warnings
+
+
+def test_the_fingerprint_is_the_hash_that_saved_models_hold():
+    y = np.random.default_rng(0).normal(size=(LENGTH, 2))
+    mixed = [sum(bits ^ bits >> 32 for bits in row) for row in y.view(np.uint64).tolist()]
+    total = sum(row * 0x9E3779B97F4A7C15**power for power, row in enumerate(mixed, 1))
+    assert fingerprint(rs.Data(y, y)) == (total % 2**64 >> 12,)
+    assert fingerprint(rs.Data(y, np.arange(LENGTH) % 3)) == ()

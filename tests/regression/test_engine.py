@@ -131,7 +131,7 @@ def test_the_search_is_as_good_as_a_fine_grid(seed, noise, tuning):
     matrix, y = problem(seed, noise=noise)
     moments, folds, layout = Moments.of(matrix, y), folds_of(matrix, y), Layout([Block(TC(), 20)])
     grid = [np.array([scale, decay]) for scale in range(-4, 24, 2) for decay in range(-2, 6)]
-    best = tune(moments, layout, tuning, folds=folds, starts=grid, iterations=0)
+    best = tune(moments, layout, tuning, folds=folds, starts=grid, tolerance=np.inf)
     assert tune(moments, layout, tuning, folds=folds).score < best.score + 0.2
 
 

@@ -50,7 +50,7 @@ def test_a_space_holds_the_free_hyperparameters_of_every_term():
     assert space.names == ["0.scale", "1.scale", "1.decay", "1.correlation"]
     for x in space.grid():
         assert values(space.at(x))["0.decay"] == 0.5
-        np.testing.assert_allclose(space.locate(space.at(x)), x, atol=1e-12)
+        assert np.log(space.at(x).terms[1].scale) == pytest.approx(x[1])
 
 
 def test_senseless_declarations_and_values_are_refused():

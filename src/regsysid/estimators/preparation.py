@@ -16,7 +16,7 @@ from regsysid.data.signals import Signals, counted
 from regsysid.estimators.cleaning.checks import excitation_warnings
 from regsysid.estimators.cleaning.outliers import find_wild
 from regsysid.estimators.cleaning.smoothing import filled, unseen
-from regsysid.estimators.scaling import FEWEST, in_units, standardized
+from regsysid.estimators.scaling import FEWEST, scaled, scaling_of
 
 _FEWEST_TO_CLEAN = 20
 """Below this, no pilot model can be fitted: nothing counts as wild, and holes are interpolated."""
@@ -103,23 +103,16 @@ def mended(
     """
     (u, y), lengths = stacked(runs), [len(u) for u, _ in runs]
     bounds = np.array([0, *accumulate(lengths)])
-    if units:
-        inputs = in_units(u, units.u_mean, units.u_scale)
-    else:
-        inputs = standardized(u, signals.inputs, "input", offset)
 
     def bridged(y: Array) -> tuple[Record, list[int]]:
-        if units:
-            outputs = in_units(y, units.y_mean, units.y_scale)
-        else:
-            outputs = standardized(y, signals.outputs, "output", offset)
-        weight = 1.0 - np.isnan(y) if any(outputs.missing) else np.ones(y.shape)
-        scaling = Scaling(inputs.mean, inputs.scale, outputs.mean, outputs.scale)
-        record = Record(inputs.x, outputs.x, weight, bounds, scaling, signals, offset)
-        return record, inputs.missing + outputs.missing
+        scaling = units or scaling_of(u, y, signals, offset)
+        inputs, u_holes = scaled(u, scaling.u_mean, scaling.u_scale)
+        outputs, y_holes = scaled(y, scaling.y_mean, scaling.y_scale)
+        weight = 1.0 - np.isnan(y) if any(y_holes) else np.ones(y.shape)
+        return Record(inputs, outputs, weight, bounds, scaling, signals, offset), u_holes + y_holes
 
     record, missing = bridged(y)
-    faults, lost = Faults(missing), np.isnan(u) if any(inputs.missing) else np.zeros(u.shape, bool)
+    faults, lost = Faults(missing), np.isnan(u) if any(missing) else np.zeros(u.shape, bool)
     if max(lengths) < _FEWEST_TO_CLEAN or len(y) - max(missing) < FEWEST:
         return replace(record, weight=record.weight * ~unseen(lost)), faults
     if outliers == "auto" and (wild := find_wild(record, lost)).any():

@@ -1,14 +1,14 @@
 """From signals in the user's units to those of unit variance that the engines take."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from regsysid._errors import DataError
 from regsysid._types import Array
-from regsysid.data.signals import counted, interpolate_missing
+from regsysid.data.record import Scaling
+from regsysid.data.signals import Signals, counted, interpolate_missing
 
 FEWEST = 5
 """Measured samples of each signal."""
@@ -18,56 +18,41 @@ _LANES = 32
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
-class Scaled(NamedTuple):
-    """Signals as (x − mean)/scale, with their holes bridged by straight lines.
+def scaling_of(u: Array, y: Array, signals: Signals, offset: bool) -> Scaling:
+    """What gives the measured samples a mean square of 1, and with an offset a mean of 0."""
+    inputs = _mean_and_scale(u, signals.inputs, "input", offset)
+    return Scaling(*inputs, *_mean_and_scale(y, signals.outputs, "output", offset))
 
-    Attributes:
-        missing: How many samples of each channel were holes.
+
+def scaled(x: Array, mean: Array, scale: Array) -> tuple[Array, list[int]]:
+    """(x − mean)/scale with its holes bridged by straight lines, and how many each channel had.
+
+    A channel with no sample at all stays at its mean.
     """
+    if not _scale(_frozen(x), mean, scale, result := np.empty(x.shape)):
+        return result, [0] * x.shape[1]
+    missing = [int(np.count_nonzero(holes)) for holes in np.isnan(x).T]
+    return np.nan_to_num(interpolate_missing(result), copy=False), missing
 
-    x: Array
-    mean: Array
-    scale: Array
-    missing: list[int]
 
-
-def standardized(x: Array, names: Sequence[str], role: str, centre: bool) -> Scaled:
-    """Signals with a mean square of 1 about their means, or else about zero.
-
-    Args:
-        x: (samples, channels).
-        role: "input" or "output", for the message that refuses a channel.
-    """
+def _mean_and_scale(x: Array, names: Sequence[str], role: str, centre: bool) -> tuple[Array, Array]:
     summary = _summary(_frozen(x))
-    counts, means, _ = summary.tolist()
-    if (fewest := int(min(counts))) < FEWEST:
-        raise DataError(
-            f"The {role} {names[counts.index(fewest)]!r} has {counted(fewest, 'measured sample')},"
-            f" too few for a model. At least {FEWEST} are needed: use a longer record."
-        )
-    mean = summary[1] * centre
-    if fewest < len(x):
-        summary = _summary(x := _frozen(interpolate_missing(x)))
-    scale = np.hypot(summary[2], summary[1] - mean)
-    for name, level, size in zip(names, means, scale.tolist(), strict=True):
-        if size <= 5e-16 * abs(level):
+    if not centre:
+        summary[1], summary[2] = 0.0, np.hypot(summary[1], summary[2])
+    for name, count, mean, scale in zip(names, *summary.tolist(), strict=True):
+        if count < FEWEST:
+            raise DataError(
+                f"The {role} {name!r} has {counted(int(count), 'measured sample')}, too few for a "
+                f"model. At least {FEWEST} are needed: use a longer record."
+            )
+        if scale <= 5e-16 * abs(mean):
             remedy = "Leave it out, or use a record in which it moves"
             step = "; if it was stepped at the first sample, include samples from before that"
             raise DataError(
-                f"The {role} {name!r} is constant at {level:.6g}, so it says nothing about "
+                f"The {role} {name!r} is constant at {mean:.6g}, so it says nothing about "
                 f"the dynamics. {remedy}{step * (role == 'input')}."
             )
-    _scale(_frozen(x), mean, scale, scaled := np.empty(x.shape))
-    return Scaled(scaled, mean, scale, [len(x) - int(count) for count in counts])
-
-
-def in_units(x: Array, mean: Array, scale: Array) -> Scaled:
-    """Signals in a scaling that is given. A channel with no sample at all stays at its mean."""
-    _scale(_frozen(x), mean, scale, scaled := np.empty(x.shape))
-    missing = [len(x) - int(count) for count in _summary(_frozen(x))[0]]
-    if any(missing):
-        scaled = np.nan_to_num(interpolate_missing(scaled))
-    return Scaled(scaled, mean, scale, missing)
+    return summary[1], summary[2]
 
 
 def _frozen(x: Array) -> Array:
@@ -92,7 +77,8 @@ def _summary(x: Array) -> Array:
         t = 0
         while t < len(x) - 1 and np.isnan(x[t, j]):
             t += 1
-        origin[j::channels] = x[t, j]
+        for k in range(j, width, channels):
+            origin[k] = x[t, j]
     for start in range(0, len(flat), width):
         part = flat[start : start + width]
         for k in range(len(part)):
@@ -113,14 +99,17 @@ def _summary(x: Array) -> Array:
 
 
 @_compiled
-def _scale(x: Array, mean: Array, scale: Array, out: Array) -> None:
-    flat, scaled, channels = x.reshape(-1), out.reshape(-1), x.shape[1]
-    width = _LANES * channels
+def _scale(x: Array, mean: Array, scale: Array, out: Array) -> int:
+    """Fill ``out``, and count the holes."""
+    flat, result, channels = x.reshape(-1), out.reshape(-1), x.shape[1]
+    width, holes = _LANES * channels, 0
     work = np.zeros((2, width))
     means, factors = work[0], work[1]
     for k in range(width):
         means[k], factors[k] = mean[k % channels], 1 / scale[k % channels]
     for start in range(0, len(flat), width):
-        part, into = flat[start : start + width], scaled[start : start + width]
+        part, into = flat[start : start + width], result[start : start + width]
         for k in range(len(part)):
             into[k] = (part[k] - means[k]) * factors[k]
+            holes += np.isnan(part[k])
+    return holes

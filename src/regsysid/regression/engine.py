@@ -115,7 +115,6 @@ def tune(
     folds: Sequence[Moments] = (),
     starts: Sequence[Array] | None = None,
     tolerance: float = 1e-2,
-    iterations: int = 100,
 ) -> Tuned:
     """Tune the priors of a regression, and estimate its parameters.
 
@@ -128,7 +127,6 @@ def tune(
         folds: For "cv", the sums over each set of rows that is held back in turn.
         starts: Coordinates to start from, such as an earlier ``Tuned.x``. By default a grid.
         tolerance: The gain in the score, on the scale of −2·ln(likelihood), that ends the search.
-        iterations: The most steps.
     """
     check_choice("tuning", tuning, TUNINGS)
     if moments.rows < 1 or (tuning == "cv" and len(folds) < 2):
@@ -142,7 +140,7 @@ def tune(
         slope=search.slope,
         keep=1 if tuning == "evidence" else 3,
         tolerance=tolerance,
-        iterations=iterations,
+        iterations=100,
     )
     best = search.at(minimum.x).criterion
     if not isinstance(best, Evidence):

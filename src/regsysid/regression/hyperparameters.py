@@ -133,12 +133,6 @@ class Space(Generic[Owner]):
         """A copy of the owner with every hyperparameter set."""
         return _filled(self.owner, map(Hyper.value, self.hypers, x.tolist()))
 
-    def locate(self, tuned: Owner) -> Array:
-        """The coordinates of a copy whose hyperparameters are set: the inverse of ``at``."""
-        known = values(tuned)
-        pairs = zip(self.hypers, self.names, strict=True)
-        return np.array([hyper.coordinate(known[name]) for hyper, name in pairs])
-
     def grid(self) -> Array:
         """Starting points, (points, coordinates). Fields of one name and range move together."""
         pairs = zip(self.names, self.hypers, strict=True)

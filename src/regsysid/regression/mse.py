@@ -28,8 +28,6 @@ def mse_matrix(gram: Any, covariance: Any, truth: Any, noise_variance: float = 1
             f"got {gram.shape}, {prior.shape}, {truth.shape} and {noise_variance}."
         )
     shrinkage = prior @ gram + noise_variance * np.eye(len(truth))
-    gain, bias = (
-        np.linalg.solve(shrinkage, prior),
-        noise_variance * np.linalg.solve(shrinkage, truth),
-    )
+    gain = np.linalg.solve(shrinkage, prior)
+    bias = noise_variance * np.linalg.solve(shrinkage, truth)
     return noise_variance * gain @ gram @ gain.T + np.outer(bias, bias)

@@ -41,7 +41,21 @@ class Penalty:
             object.__setattr__(self, "nominal", _numbers(self.nominal, "nominal", (0, 1)))
 
     def _check(self, matrix: Array) -> None:
-        _check_semidefinite(matrix)
+        if matrix.ndim < 2:
+            valid = bool((matrix >= 0).all())
+        elif matrix.shape[0] != matrix.shape[1]:
+            valid = False
+        else:
+            size = np.sqrt(np.abs(matrix.diagonal()))
+            size[size == 0] = 1.0
+            unit = matrix / size / size[:, None]
+            symmetric = np.abs(unit - unit.T).max(initial=0) < 1e-6
+            valid = symmetric and not dpotrf(unit + 1e-8 * np.eye(len(unit)))[1]
+        if not valid:
+            raise EstimationError(
+                "The penalty's matrix must be square, symmetric and positive semidefinite, such as "
+                "DᵀD for a matrix D of differences."
+            )
 
     def quadratic(self, count: int) -> tuple[Array, Array]:
         """weight·R, (count, count), and θ*, (count,), for a model with that many parameters."""
@@ -78,21 +92,3 @@ def _numbers(given: Any, name: str, dimensions: tuple[int, ...]) -> Array:
         )
     value.flags.writeable = False
     return value
-
-
-def _check_semidefinite(matrix: Array) -> None:
-    if matrix.ndim < 2:
-        valid = bool((matrix >= 0).all())
-    elif matrix.shape[0] != matrix.shape[1]:
-        valid = False
-    else:
-        size = np.sqrt(np.abs(matrix.diagonal()))
-        size[size == 0] = 1.0
-        unit = matrix / size / size[:, None]
-        symmetric = np.abs(unit - unit.T).max(initial=0) < 1e-6
-        valid = symmetric and not dpotrf(unit + 1e-8 * np.eye(len(unit)))[1]
-    if not valid:
-        raise EstimationError(
-            "The penalty's matrix must be square, symmetric and positive semidefinite, such as "
-            "DᵀD for a matrix D of differences."
-        )

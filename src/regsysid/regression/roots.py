@@ -122,7 +122,7 @@ class Root:
         logs = layout.level + layout.rise.dot(x) - layout.fall.dot(np.logaddexp(0.0, x))
         self.scales = np.exp(np.maximum(logs, _LEAST_LOG_SCALE))
         self.mean = np.zeros(len(logs))
-        self.dense = [(at, own, _Dense(*block, x[own])) for at, own, *block in layout.dense]
+        self.dense = [(at, own, _Dense(b, space, x[own])) for at, own, b, space in layout.dense]
         for at, _, part in self.dense:
             self.scales[at], self.mean[at] = part.scales, part.mean
 

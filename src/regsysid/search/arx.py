@@ -137,13 +137,8 @@ def _by_score(fitter: Fitter, fixed: dict[str, Any], choices: dict[str, tuple[in
         return fit, _scores(fit)
 
     grid = Grid(choices, assess, "score")
-    if math.prod(map(len, choices.values())) <= 64:
-        grid.sweep()
-    else:
-        grid.walk(
-            {name: values[len(values) // 2] for name, values in choices.items() if name != "nk"},
-            _MOVES,
-        )
+    middle = {name: values[len(values) // 2] for name, values in choices.items() if name != "nk"}
+    grid.search(middle, _MOVES)
     return Found(grid.best()[0], grid.table())
 
 

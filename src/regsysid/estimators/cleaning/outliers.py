@@ -75,14 +75,17 @@ def _gross_samples(signals: Array) -> Mask:
 
 
 def _wild_samples(signals: Array, holes: Mask, delays: Ints, bounds: Ints) -> Mask:
-    """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time."""
-    holes, missing = holes.copy(), holes[0]
+    """Of [y, *u]: the outputs that a pilot model can't explain, found a few at a time.
+
+    The signals and their holes are overwritten.
+    """
+    measured, missing = signals[0].copy(), holes[0].copy()
     # A delay that rests on one move of the input may be that of a wild sample.
     lags = {j: int(k) * (len(moves(signals[j])) > 1) for j, k in enumerate(delays, 1)}
-    floor, measured, signals = max(_resolution(signals[0]) / 2, 1e-6), signals[0], signals.copy()
+    floor = max(_resolution(measured) / 2, 1e-6)
     for _ in range(_PASSES):
         pilot = fit_pilot(signals, 0, lags, bounds, holes)
-        signals = smooth(signals, holes, [pilot])
+        smooth(signals, holes, [pilot])
         found = _spikes(pilot, pilot.errors(signals), floor)
         found = found[~holes[0, found]]
         if not len(found):
@@ -122,7 +125,7 @@ def _spikes(pilot: Pilot, errors: Array, floor: float) -> Ints:
         return np.correlate(np.pad(x, (0, len(taps) - 1)), taps)
 
     weight = np.sqrt(ahead((errors != 0) * 1.0, a**2) + 1e-12)
-    sizes = np.abs(ahead(errors, a)) / weight
+    sizes = np.abs(matched := ahead(errors, a)) / weight
     least = np.maximum(_LIMIT * max(robust_size(errors), floor), _SMALLEST * weight)
     times = np.flatnonzero((sizes > least) & (weight > 0.5))
     times = times[sizes[times] >= _around(sizes, times, len(a)).max(axis=1, initial=0)]
@@ -130,14 +133,13 @@ def _spikes(pilot: Pilot, errors: Array, floor: float) -> Ints:
     # Another wild sample may follow within A's reach, so only the first errors are held to fit.
     first = _around(errors, times, 2)
     removed = np.zeros_like(first)
-    omega = ahead(errors, a)[times] / weight[times] ** 2
+    omega = matched[times] / weight[times] ** 2
     removed[:, 2 : 2 + len(a)] = omega[:, None] * a[:3] * (first[:, 2 : 2 + len(a)] != 0)
     left = np.sum((first - removed) ** 2, axis=1)
     fits = left < 0.25 * np.sum(first**2, axis=1) + 5 * nearby**2
     clear = sizes[times] > (_LIMIT - 1) * nearby
-    return np.r_[
-        times[clear & fits], _pairs(a, errors, times[clear & ~fits], nearby[clear & ~fits])
-    ]
+    doubtful = clear & ~fits
+    return np.r_[times[clear & fits], _pairs(a, errors, times[doubtful], nearby[doubtful])]
 
 
 def _pairs(a: Array, errors: Array, times: Ints, nearby: Array) -> Ints:
@@ -155,7 +157,9 @@ def _pairs(a: Array, errors: Array, times: Ints, nearby: Array) -> Ints:
 
 
 def _around(x: Array, times: Ints, reach: int) -> Array:
-    return np.pad(x, reach, "reflect")[times[:, None] + np.arange(2 * reach + 1)]
+    """The samples within reach of each time, mirrored at the ends."""
+    last = len(x) - 1
+    return x[last - np.abs((times[:, None] + np.arange(-reach, reach + 1)) % (2 * last) - last)]
 
 
 def moves(u: Array) -> Ints:

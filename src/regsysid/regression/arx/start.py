@@ -84,13 +84,14 @@ class Start:
             _, pole, spread = self.pasts[block.signal]
             reach, response = block.first + block.size - 1, coefficients[place][::-1]
             if spread and reach:
-                # The innovations of the past are white, so each row is a lag of their effect.
+                # The innovations of the past are white, so each row is a lag of their effect. With
+                # the last row first, the sums only grow, and their small entries keep their digits.
                 effect = np.zeros(2 * depth)
                 decay = spread * self.upheaval * pole ** ages[:reach]
-                effect[-reach:] = np.convolve(response, decay)[:reach]
+                effect[:reach] = np.convolve(response, decay)[reach - 1 :: -1]
                 effect[np.abs(effect) < 1e-20] = 0.0
-                covariance += lag_sums([effect], [Lags(0, 0, depth)], 2 * depth - reach, 2 * depth)
-        return covariance[:-1, :-1]
+                covariance += lag_sums([effect], [Lags(0, 0, depth)], depth - 1, 2 * depth - 1)
+        return covariance[:-1, :-1][::-1, ::-1]
 
     def head(self, output: int, transient: Array | None = None) -> Head:
         """The rows that have weight, under noise I + transient.

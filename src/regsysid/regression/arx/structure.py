@@ -1,7 +1,7 @@
 """The orders of an ARX model, and how the regression's coefficients make up A and B."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class Structure:
         lags: The regressors of each output.
         places: Where θ holds each output's coefficients.
         signs: −1 for those of A, which are the regression's with the sign changed.
-        order: What sorts θ as ``Polynomials.vector`` has it.
+        order: What sorts θ as ``Polynomials.vector`` has it; ``ranks`` undoes that.
         entries: The places of the sorted coefficients in that vector.
     """
 
@@ -47,18 +47,13 @@ class Structure:
         self.signs = np.where(self._signal < ny, -1.0, 1.0)
         self._entries = lag + np.where(self.signs < 0, in_a, math.prod(self._shapes[0]) + in_b)
         self.order = self._entries.argsort()
-        self.entries = self._entries[self.order]
+        self.entries, self.ranks = self._entries[self.order], self.order.argsort()
 
     @staticmethod
     def of(record: Record, na: Any, nb: Any, nk: Any) -> "Structure":
         """From orders that are each an int, one for each signal, or a row for each output."""
         ny, nu = record.y.shape[1], record.u.shape[1]
         return _remembered(ny, nu, _key(na, ny, ny), _key(nb, ny, nu), _key(nk, ny, nu))
-
-    @cached_property
-    def ranks(self) -> Ints:
-        """The inverse of ``order``."""
-        return self.order.argsort()
 
     def system(self, theta: Array) -> Polynomials:
         """The polynomials for the regression's coefficients."""

@@ -71,7 +71,7 @@ class TC(DI):
     """
 
     def powers(self, n: int) -> tuple[Array, Array]:
-        return np.arange(float(n)), 1.0 * (np.arange(n) < n - 1)
+        return np.arange(float(n)), np.where(np.arange(n) < n - 1, 1.0, 0.0)
 
     def expand(self, x: Array) -> Array:
         return x[::-1].cumsum(axis=0)[::-1]
