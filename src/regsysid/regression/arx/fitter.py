@@ -68,8 +68,7 @@ class Fitter:
 
         Args:
             sums: To share one pass over the record between fits.
-            earlier: A fit with other lengths. Its equations are kept where their lags are, and
-                otherwise their hyperparameters start the search.
+            earlier: A fit with other lengths, whose equations are kept where their lags are.
         """
         structure, scaling = Structure.of(self.record, **orders), self.record.scaling
         sums = sums or self.sums(structure)
@@ -93,8 +92,7 @@ class Fitter:
                 yield before._replace(equation=equation)
                 continue
             layouts = self._layouts(structure, equation.output)
-            guess = before.tuned.x if before and before.tuned and len(layouts) == 1 else None
-            found = [regularize(equation, each, self.tuning, starts, guess) for each in layouts]
+            found = [regularize(equation, layout, self.tuning, starts) for layout in layouts]
             yield min(found, key=lambda estimate: estimate.score)
 
     def _layouts(self, structure: Structure, output: int) -> list[Layout]:

@@ -92,8 +92,9 @@ def _from_rows(equation: Equation, centred: Centred, source: Iterable[Stretch]) 
     theta = (along[kept] / singular[kept]) @ right[kept]
     loss = triangle[-1, -1] ** 2 + along[~kept] @ along[~kept]
     root = right.T / np.maximum(singular, max(_RANK * singular[0], 1e-50))
+    # All the coefficients count, so that a search over orders prefers those that are determined.
     warnings = () if kept.all() else (_UNDETERMINED,)
-    return _estimate(equation, centred, theta, root, loss, int(kept.sum()), warnings)
+    return _estimate(equation, centred, theta, root, loss, equation.size, warnings)
 
 
 def _estimate(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from regsysid._types import Array
 from regsysid.regression.arx.bands import error_factor
 from regsysid.regression.arx.equation import Centred, Equation, Estimate
 from regsysid.regression.arx.start import Head, Start
@@ -37,18 +36,12 @@ class _Fit(NamedTuple):
 
 
 def regularize(
-    equation: Equation, layout: Layout, tuning: str, starts: Sequence[Start], guess: Array | None
+    equation: Equation, layout: Layout, tuning: str, starts: Sequence[Start]
 ) -> Estimate:
-    """Estimate an equation under the likeliest account of its noise and of what preceded it.
-
-    Args:
-        starts: The accounts of the past to try.
-        guess: The hyperparameters of a similar fit, to search from instead of a grid.
-    """
+    """Estimate an equation under the likeliest account of its noise and of what preceded it."""
     # A rough fit: to the body if that is long enough, or else with the past at its mean.
     head = None if sum(equation.rows) > max(equation.size, 10) else starts[0].head(equation.output)
-    points, rough = None if guess is None else [guess], 1.0 + len(layout.blocks)
-    pilot = tune(equation.centred(head).moments, layout, starts=points, tolerance=rough)
+    pilot = tune(equation.centred(head).moments, layout, tolerance=1.0 + len(layout.blocks))
     fits = [_refine(equation, starts[0], pilot)]
     # A step may lie in the first rows, where the pilot didn't see it.
     fits += [_refine(equation, start, pilot, afresh=True) for start in starts[1:]]
