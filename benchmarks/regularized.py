@@ -61,15 +61,20 @@ def impulseest():
         found = []
         for seed in range(systems):
             u, y, truth = {"order 30": signals, "Butterworth": low_pass}[kind](samples, seed)
-            model, own = timed(ours(rs.fir, u, y, nb=n, nk=0), 0.05)
+            fit = ours(rs.fir, u, y, nb=n, nk=0)
+            model, own = timed(fit, 0.05)
+            full = timed(lambda fit=fit: fit().covariance, 0.05)[1]
             response, other = timed(partial(peer, u, y, n, "TC"), repeats=1)
             fits = [fit_percent(truth[:n], g) for g in (model.b, np.ravel(response))]
-            found.append([own, other, *fits])
-        own, other, *fits = np.mean(found, axis=0)
+            found.append([own, full, other, *fits])
+        own, full, other, *fits = np.mean(found, axis=0)
         sizes = f"{samples:,}", n, kind, systems
-        return *sizes, ms(own), ms(other), f"{other / own:,.0f}×", *(f"{f:.2f}" for f in fits)
+        times = ms(own), ms(full), ms(other), f"{other / own:,.0f}×"
+        return *sizes, *times, *(f"{f:.2f}" for f in fits)
 
-    header = "Samples", "n", "System", "Records", "Ours, ms", "Peer, ms", "Ratio", "Fit", "Its fit"
+    header = "Samples", "n", "System", "Records", "Ours, ms", "With covariance", "Peer, ms"
+    header += "Ratio", "Fit", "Its fit"
+    rs.fir(rs.Data(*signals(210)[:2]))  # The first call loads the compiled loops.
     sizes = [(210, 60, "Butterworth", 20), (210, 60, "order 30", 20)]
     sizes += [(1000, 100, "order 30", 10), (10**5, 100, "order 30", 2)]
     print_table(header, (row(*size) for size in sizes))
@@ -120,17 +125,6 @@ def running():
     header = "Samples", "na = nb", "`simulate`", "pysib", "`lfilter`", "`predict`", "pysib"
     row(10**4, 4)
     print_table(header, (row(10**k, n) for n in (4, 30) for k in (3, 4, 5, 6)))
-
-
-def scaling():
-    def row(channels, samples):
-        u, y, _ = signals(samples, 1, channels, order=4)
-        calls = ours(rs.fir, u, y), ours(rs.arx, u, y), ours(rs.arx, u, y, 4, 4, 1, prior=None)
-        return f"{channels} × {channels}", f"{samples:,}", *(ms(timed(c)[1]) for c in calls)
-
-    row(1, 100)
-    header = "Channels", "Samples", "`fir`, ms", "`arx`, ms", "Least-squares ARX(4), ms"
-    print_table(header, (row(channels, 10**k) for channels in (1, 5) for k in range(2, 7)))
 
 
 def long():
@@ -205,7 +199,7 @@ def matlab():
     print_table(("Case", "2-norm"), [(k, f"{np.linalg.norm(v):.3g}") for k, v in misses.items()])
 
 
-PARTS = impulseest, least_squares, running, scaling, long, dask, parquet, bands, matlab
+PARTS = impulseest, least_squares, running, long, dask, parquet, bands, matlab
 
 if __name__ == "__main__":
     parts = {part.__name__.replace("_", "-"): part for part in PARTS}

@@ -1,5 +1,6 @@
 """A record as the engines take it: stacked, in scaled units, with a weight on every output."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -17,6 +18,11 @@ class Scaling:
     u_scale: Array
     y_mean: Array
     y_scale: Array
+
+    @property
+    def log_variance(self) -> float:
+        """ln of the product of the outputs' variances, which many outputs take past a float."""
+        return 2 * sum(map(math.log, self.y_scale.tolist()))
 
     @classmethod
     def none(cls, inputs: int, outputs: int) -> "Scaling":
