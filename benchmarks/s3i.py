@@ -50,7 +50,7 @@ class Direct(manifold.Objective):
         return np.array([self.gcv(manifold.Smoothing(*point)) for point in grid]), grid[:, -1]
 
     def score(self, x):
-        return len(self.y) * np.log(self.gcv(self.at(x)))
+        return len(self.y) * np.log(self.gcv(self.space.at(x)))
 
 
 def directly(data):
@@ -84,7 +84,7 @@ def search_deeply(objective):
     found = minimize(
         objective.score, starts, bounds, slope=objective.slope, keep=20, tolerance=1e-4
     )
-    return manifold.TunedSmoothing(objective.at(found.x), found.value, True, found.iterations)
+    return manifold.TunedSmoothing(objective.space.at(found.x), found.value, True, found.iterations)
 
 
 def by_depth(records):

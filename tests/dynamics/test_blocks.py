@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 
+from regsysid import _blocks
 from regsysid.dynamics.blocks import BlockSystem
 from regsysid.dynamics.curves import SHAPES, Curve
 from regsysid.dynamics.tracking import Belief, Tracker
@@ -75,7 +76,8 @@ def test_the_normal_equations_are_those_of_finite_differences(size):
     assert_allclose(normal.moment, jacobian.T @ e, atol=1e-4)
 
 
-def test_sensitivities_carry_on_across_chunks():
+def test_sensitivities_carry_on_across_chunks(monkeypatch):
+    monkeypatch.setattr(_blocks, "_CACHED", 100)
     system, _, x = random_system(1, 1, 2, 1, 1)
     u, entries = np.random.default_rng(0).standard_normal((1200, 1)), free_entries(system)
     slopes = np.concatenate([chunk for _, chunk in system.sensitivities(u, x, entries)])
@@ -105,6 +107,21 @@ def test_the_filter_of_a_linear_system_is_kalmans():
             gain = P @ C.T @ np.linalg.inv(C @ P @ C.T + np.diag(tracker.sensor))
             x, P = x + gain @ (y[t] - M[4:] @ np.r_[x, u[t], 1]), P - gain @ C @ P
         x, P = M[:4] @ np.r_[x, u[t], 1], A @ P @ A.T + tracker.process
+
+
+@pytest.mark.parametrize("steps", [1, 2, 5])
+def test_predictions_carry_on_across_chunks(steps, monkeypatch):
+    monkeypatch.setattr(_blocks, "_CACHED", 100)
+    system, _, x = random_system(4, 2, 2, 1, 1)
+    u, y = np.random.default_rng(0).standard_normal((2, 100, 1))
+    tracker = Tracker(system, np.array([0.5]), 0.1 * np.eye(3), np.array([0.2]), x[None])
+    start = Belief(np.r_[x, 0], np.eye(3))
+    states, firsts = tracker.follow(u, y, start).states, np.maximum(np.arange(100) + 1 - steps, 0)
+    expected = [tracker.disturbed.run(u[k : t + 1], states[k])[-1] for t, k in enumerate(firsts)]
+    chunks = [trace[:, -1:] for _, trace in tracker.ahead(u, y, start, steps)]
+    assert len(chunks) > 2
+    assert_allclose(np.vstack(chunks), expected, atol=1e-12)
+    assert_allclose(np.vstack([trace for _, trace in system.traces(u, x)]), system.trace(u, x))
 
 
 def test_the_weighting_of_first_order_noise_whitens_it():

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
 from scipy.signal import lfilter
 
 import regsysid as rs
@@ -191,6 +192,31 @@ def test_a_long_record_is_predicted_like_a_short_one(na, steps):
     model = rs.narx(data[:60], na, 2, 1, kernel="gaussian")
     short = model.predict(data[:500], steps)
     assert_allclose(model.predict(data, steps)[:500], short, atol=1e-7)
+
+
+@extrapolating
+def test_predictions_and_bands_of_several_outputs_follow_their_definitions(monkeypatch):
+    monkeypatch.setattr("regsysid._blocks._CACHED", 1000)
+    u, e = np.random.default_rng(2).normal(size=(2, 200, 2))
+    data = rs.Data(u, np.c_[rational(u[:, 0]), wiener(u[:, 1])] + 0.05 * e)
+    model = rs.narx(data[:60], [3, 1], 1, 1)
+    assert_allclose(model.predict(data, 5)[50], model.forecast(data[:46], u[46:51])[-1], atol=1e-8)
+
+    system, noise = model.system, np.array([[0.02, 0.01], [0.01, 0.03]])
+    series = system.series(np.zeros((4, 1)), model.scaled_u(u))
+    system.run(series)
+    x, count = system.regressors(series, 3 + np.arange(len(u))), len(u)
+    slopes, spreads = system.tangent(x)[1], [each.spread(x) for each in system.expansions]
+    # The run's errors d solve (I − feedback)·d = the function's own, all at once.
+    feedback = sum(
+        np.einsum("ti,ts,j->itjs", slopes[..., k], np.eye(count, k=-lag), np.eye(2)[signal])
+        for k, (signal, lag) in enumerate(system.columns[system.fed_back])
+    )
+    carry = np.linalg.inv(np.eye(2 * count) - feedback.reshape(2 * count, -1))
+    own = block_diag(*(tied @ tied.T + np.diag(rest) for tied, rest in spreads))
+    expected = np.sum(carry @ (own + np.kron(noise, np.eye(count))) * carry, axis=1)
+    assert len(list(system.chunks(series))) > 1
+    assert_allclose(system.variance(series, noise), expected.reshape(2, -1).T, rtol=1e-7)
 
 
 def test_the_bands_of_a_forecast_cover_a_disturbed_plant():

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from block_systems import bilinear, friction, hammerstein, linear, miss, record, wiener
@@ -6,6 +8,7 @@ from scipy.signal import lfilter
 
 import regsysid as rs
 from regsysid.search import blocks
+from regsysid.selection import nonlinear
 
 
 @pytest.fixture(autouse=True)
@@ -62,12 +65,21 @@ def test_under_coloured_noise_the_models_that_tie_run_as_one(tmp_path):
     assert "Ensemble of" in repr(model)
 
 
-def test_a_long_record_is_screened_on_a_part(monkeypatch):
-    monkeypatch.setattr(blocks, "SCREENED", 300)
-    monkeypatch.setattr(blocks, "_GROWN", 500)
-    model = rs.block_oriented(record(wiener, 3000), "wiener", 2)
-    assert model.report.samples == 3000
+@pytest.mark.parametrize(
+    "fit",
+    [lambda data: rs.block_oriented(data, "wiener", 2), partial(rs.identify, nonlinear=True)],
+    ids=["block_oriented", "identify"],
+)
+def test_a_long_record_is_searched_on_parts_and_finished_on_all(fit, monkeypatch):
+    for name, samples in {"SCREENED": 300, "_GROWN": 400, "RANKED": 600}.items():
+        monkeypatch.setattr(blocks, name, samples)
+        monkeypatch.setattr(nonlinear, name, samples, raising=False)
+    data = record(wiener, 20_000)
+    model = fit(data)
+    assert model.report.samples == 20_000
     assert miss(model, wiener) < 0.015
+    # The bands are those of all the samples: 600 would leave a fifth of the noise.
+    assert np.median(model.simulate(data.u[:300], return_std=True)[1]) < 0.06 * 0.03 * data.y.std()
 
 
 def test_the_command_reports_the_curve(tmp_path):

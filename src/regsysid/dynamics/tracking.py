@@ -125,7 +125,8 @@ class Tracker:
 
         system, end = self.disturbed, Belief(start.state.copy(), start.covariance.copy())
         track = Track(np.empty((len(u), system.order)), np.empty(y.shape), np.empty(y.shape), end)
-        follow(system.tables(), *map(plain, (u, y, self.process, self.sensor)), *end, *track[:3])
+        noise = plain(self.process), plain(self.sensor)
+        follow(system.tables(), plain(u), plain(y), *noise, *end, *track[:3])
         return track
 
     def quiet(self) -> "Tracker":

@@ -130,9 +130,9 @@ def block_model(
     if len(record.experiments) > MOST_RUNS:
         notes = (*notes, f"The longest {MOST_RUNS} experiments were used.")
     orders = {"order": system.order, "curves": len(fit.roles), "nk": lags.squeeze().tolist()}
-    model = BlockModel(
-        **BlockModel._fields(record),
-        noise_covariance=_covariance(np.concatenate(one_step) * units.y_scale),
+    model = BlockModel.of(
+        record,
+        _covariance(np.concatenate(one_step)),
         report=FitReport.of(
             record,
             fit.name,
@@ -151,7 +151,7 @@ def block_model(
         error_covariance=_covariance((measured - fit.trace[:, system.outputs]) * units.y_scale),
     )
     resting = system.run(np.zeros((1, len(lags))), model.rest)[0]
-    return replace(model, y0=model._unscaled_y(resting))
+    return replace(model, y0=model.unscaled_y(resting))
 
 
 def _covariance(errors: Array) -> Array:

@@ -58,8 +58,7 @@ def kernel_model(
         iterations=max(fit.iterations for fit in fits),
         warnings=report.warnings + _doubts(record, system, noise),
     )
-    fields |= {"noise_covariance": noise * np.outer(scales, scales), "report": report}
-    model = kind(**kind._fields(record), system=system, **fields)
+    model = kind.of(record, noise, report=report, system=system, **fields)
     return model.with_system(system) if record.offset else model
 
 

@@ -18,17 +18,14 @@ from regsysid.estimators.narx_outliers import cleaned
 from regsysid.models.fit_report import FitReport
 from regsysid.models.kernel import KernelModel
 from regsysid.models.model import warned
-from regsysid.regression.backcast import early_rows
+from regsysid.regression.backcast import with_early_rows
 from regsysid.regression.engine import TUNINGS
 from regsysid.regression.gram import Noisy, TunedKernel
 from regsysid.regression.hyperparameters import Space, values
-from regsysid.regression.kernel_fit import EXACT_ROWS, KernelFit, Rows, fit_kernel, with_early_rows
+from regsysid.regression.kernel_fit import EXACT_ROWS, KernelFit, Rows, fit_kernel
 from regsysid.regression.kernels import Constant, Kernel, KernelSum, as_kernel
-from regsysid.regression.lagged import arx_lags, depth
+from regsysid.regression.lagged import arx_lags
 from regsysid.search.kernel_lags import choose_lags
-
-_WORTH_BACKCASTING = 0.04
-"""The share of rows, lost to an unknown past, that is worth a second fit."""
 
 
 @single_threaded
@@ -66,16 +63,16 @@ def narx(
         outliers: "auto" leaves out wild samples of the outputs, and "keep" keeps them.
         seed: Picks the rows that a long record's kernel is tuned on.
     """
-    own = partial(fit_narx, kernel=kernel, tuning=tuning, rank=rank, backcast=backcast, seed=seed)
-    models: list[KernelModel] = []
-
-    def fit(record: Record) -> KernelModel:
-        # A few samples more or less hardly change the model of a long record.
-        earlier = models.pop() if models and len(record) > EXACT_ROWS else None
-        models.append(own(record, na, nb, nk, earlier=earlier))
-        return models[-1]
-
-    return warned(cleaned(data, offset, outliers, fit)[1])
+    options: dict[str, Any] = {
+        "kernel": kernel,
+        "tuning": tuning,
+        "rank": rank,
+        "backcast": backcast,
+        "seed": seed,
+    }
+    return warned(
+        cleaned(data, offset, outliers, partial(fit_narx, na=na, nb=nb, nk=nk, **options))[1]
+    )
 
 
 def fit_narx(
@@ -93,8 +90,10 @@ def fit_narx(
 ) -> KernelModel:
     """``narx`` on a prepared record, whose weights say which samples to leave out.
 
-    An ``earlier`` model with the same options gives the lags, and where the tuning starts.
+    An ``earlier`` model with the same options gives the lags of a long record, and where its
+    tuning starts: a few samples more or less hardly change them.
     """
+    earlier = earlier if len(record) > EXACT_ROWS else None
     _check(record, tuning, rank, seed)
     prior = as_kernel(kernel) + Constant(1.0) if record.offset else as_kernel(kernel)
     if earlier:
@@ -106,7 +105,7 @@ def fit_narx(
     starts = [_as_tuned(earlier, own.target) if earlier else None for own in rows]
     fits = [fit_kernel(prior, own, tuning, rank, seed, starts[own.target]) for own in rows]
     if Space(fits[0].tuned.given).stiffness.any() if backcast is None else backcast:
-        fits = [_backcast(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]
+        fits = [with_early_rows(record, *pair, tuning) for pair in zip(rows, fits, strict=True)]
     method = "NARX" if np.any(orders["na"]) else "NFIR"
     notes = _notes(record, fits, bool(candidates), tuning)
     report = FitReport.of(record, method, orders=orders, candidates=candidates, notes=notes)
@@ -116,16 +115,8 @@ def fit_narx(
 
 def _as_tuned(model: KernelModel, output: int) -> Noisy:
     expansion = model.system.expansions[output]
-    noise = model.noise_covariance[output, output] / model.scale[output] ** 2
+    noise = model.scaled_noise(model.noise_covariance)[output, output]
     return Noisy(expansion.basis.kernel, noise / expansion.scale)
-
-
-def _backcast(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> KernelFit:
-    lost = len(record.experiments) * depth(rows.lags)
-    if not fit.exact or not _WORTH_BACKCASTING * len(rows) < lost <= EXACT_ROWS:
-        return fit
-    early = early_rows(record, rows.lags, rows.target, fit.expansion, fit.posterior.noise_variance)
-    return with_early_rows(fit, rows, early, tuning)
 
 
 def _check(record: Record, tuning: str, rank: Any, seed: Any) -> None:

@@ -27,10 +27,11 @@ _SUSPECTS = 300
 _ROUNDS = 4
 """The most refits while the wild samples, or the values filled in, still change."""
 
+Fit = Callable[..., KernelModel]
+"""It takes a record and, when it is called again, its ``earlier`` model."""
 
-def cleaned(
-    data: Data, offset: bool, outliers: str, fit: Callable[[Record], KernelModel]
-) -> tuple[Record, KernelModel]:
+
+def cleaned(data: Data, offset: bool, outliers: str, fit: Fit) -> tuple[Record, KernelModel]:
     """The record without its wild samples and with its holes filled, and the model of it."""
     record = prepare(data, offset, outliers)
     original = prepare(data, offset, "keep") if record.outliers else record
@@ -42,7 +43,7 @@ def cleaned(
         if np.array_equal(found, wild) and not refill:
             break
         wild, record = found, _refilled(_without(original, found), model)
-        model = fit(record)
+        model = fit(record, earlier=model)
     return record, model
 
 
@@ -56,7 +57,7 @@ def _wild_samples(model: KernelModel, record: Record, left_out: Mask) -> Mask:
     series, predicted = _predicted(model, record, left_out)
     measured = _in_model_units(model, record)[: system.outputs].T
     residuals = measured - predicted
-    noise = model._scaled_noise(model.noise_covariance).diagonal()
+    noise = model.scaled_noise(model.noise_covariance).diagonal()
     samples = full_rows(record.bounds, system.depth)
     first = np.delete(np.arange(len(record)), samples)
     for k, expansion in enumerate(system.expansions):
@@ -109,7 +110,7 @@ def _without(record: Record, wild: Mask) -> Record:
 def _refilled(record: Record, model: KernelModel) -> Record:
     """The record with the model's predictions in place of the outputs that have no weight."""
     predicted, measured = _predicted(model, record, record.weight == 0)[1], record.measured
-    y = (model._unscaled_y(predicted) - record.scaling.y_mean) / record.scaling.y_scale
+    y = (model.unscaled_y(predicted) - record.scaling.y_mean) / record.scaling.y_scale
     y = np.clip(y, np.nanmin(measured, axis=0), np.nanmax(measured, axis=0))
     return replace(record, y=np.where(record.weight > 0, record.y, y))
 

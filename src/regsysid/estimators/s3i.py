@@ -16,10 +16,9 @@ from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.data.signals import as_signal, interpolate_missing
 from regsysid.estimators.narx import fit_narx
-from regsysid.estimators.narx_outliers import cleaned
+from regsysid.estimators.narx_outliers import Fit, cleaned
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.s3i_model import s3i_model
-from regsysid.models.kernel import KernelModel
 from regsysid.models.manifold import S3IModel
 from regsysid.models.model import warned
 from regsysid.regression.engine import TUNINGS
@@ -91,7 +90,7 @@ def s3i(
     tuning = ("evidence" if recursive else "gcv") if tuning is None else tuning
     check_choice("tuning", tuning, TUNINGS)
     if outliers == "auto":
-        record = cleaned(data, offset, outliers, partial(_judge, structures, delays))[0]
+        record = cleaned(data, offset, outliers, _judge(structures, delays))[0]
     extra = _unlabeled(record, unlabeled)
     problem = Problem(record, delays, _draws(record, copies, seed), extra, given, tuning)
     if extra.series.size and recursive:
@@ -148,10 +147,10 @@ def _checked(given: Smoothing) -> Smoothing:
     return replace(given, **{name: float(value) for name, value in fixed.items()})
 
 
-def _judge(structures: list[Structure], delays: tuple[int, ...], record: Record) -> KernelModel:
+def _judge(structures: list[Structure], delays: tuple[int, ...]) -> Fit:
     """Wild samples are judged by ``narx``'s model, since S³I by GCV may well pass through them."""
     (order, na, _), (top_order, top_na, _) = structures[0], structures[-1]
-    return fit_narx(record, range(na, top_na + 1), range(order, top_order + 1), list(delays))
+    return partial(fit_narx, na=range(na, top_na + 1), nb=range(order, top_order + 1), nk=delays)
 
 
 def _unlabeled(record: Record, given: Any) -> Unlabeled:

@@ -96,9 +96,9 @@ class BlockModel(ScaledModel):
     @single_threaded
     def linearize(self, u0: Any = None) -> "LinearModel":
         """The model of small deviations from the steady state for ``u0``, with its uncertainty."""
-        from regsysid.models.block_linear import linearized
+        from regsysid.models.linearization import of_blocks
 
-        return linearized(self, self.u0 if u0 is None else u0)
+        return of_blocks(self, self.u0 if u0 is None else u0)
 
     def steady(self, u: Array) -> Array | None:
         """The stable state that scaled inputs hold the system in, if it is near the record."""
@@ -137,9 +137,9 @@ class BlockModel(ScaledModel):
         belief, outputs, inside = self._belief(u, y, start), np.empty((len(u), len(self.y0))), True
         traces = system.traces(u, belief.state)
         if y is not None and steps and steps < len(u):
-            traces = self.tracker.ahead(u, self._scaled_y(y), belief, steps)
+            traces = self.tracker.ahead(u, self.scaled_y(y), belief, steps)
         for rows, trace in traces:
-            outputs[rows] = self._unscaled_y(trace[:, system.outputs])
+            outputs[rows] = self.unscaled_y(trace[:, system.outputs])
             away = np.abs(trace[:, : len(self.roles)] - (low + high) / 2)
             inside &= bool((away <= (0.5 + _MARGIN) * (high - low)).all())
         return outputs, inside
@@ -152,7 +152,7 @@ class BlockModel(ScaledModel):
         if noise or isinstance(start, Past):
             tracker = self.tracker if noise else self.tracker.quiet()
             variance += tracker.follow(u, np.full_like(variance, np.nan), belief).variances
-        return self._units.y_scale * np.sqrt(np.nan_to_num(variance, nan=np.inf))
+        return self.scaling.y_scale * np.sqrt(np.nan_to_num(variance, nan=np.inf))
 
     def _variance(self, u: Array, state: Array, steady: Start | None) -> Array:
         """That of the outputs due to the parameters, to first order.
@@ -179,7 +179,7 @@ class BlockModel(ScaledModel):
             -len(u) :
         ]
         for rows in blocks(*whole.shape):
-            whole[rows] = self._scaled_u(whole[rows])
+            whole[rows] = self.scaled_u(whole[rows])
         return whole
 
     def _belief(self, u: Array, y: Array | None, start: Start) -> Belief:
@@ -187,10 +187,10 @@ class BlockModel(ScaledModel):
         tracker = self.tracker
         if isinstance(start, Past):
             u = self._inputs(start.u[-_MEMORY - self.lags.max() :], "steady")[-_MEMORY:]
-            y = self._scaled_y(start.y[-_MEMORY:])
+            y = self.scaled_y(start.y[-_MEMORY:])
             return tracker.follow(u, y, tracker.likeliest(u, y)).end
         if start == "estimate" and y is not None:
-            u, y = u[:_FITTED], self._scaled_y(y[:_FITTED])
+            u, y = u[:_FITTED], self.scaled_y(y[:_FITTED])
             guess = tracker.likeliest(u, y).state[: self.order]
             return tracker.near(fitted_state(self.system, Runs.single(u, y), guess, 1e-6), 1e-3)
         steady = self.steady(u[0]) if start == "steady" else None

@@ -62,9 +62,9 @@ class KernelModel(ScaledModel):
             u0: The inputs there. By default the model's own operating point.
             y0: The outputs there. By default the steady state for ``u0``.
         """
-        from regsysid.models.kernel_linear import linearized
+        from regsysid.models.linearization import of_kernel
 
-        return linearized(self, self.u0 if u0 is None else u0, y0)
+        return of_kernel(self, self.u0 if u0 is None else u0, y0)
 
     def describe(self) -> Description:
         names, signals = np.array(self.regressors), self.system.columns[:, 0]
@@ -107,36 +107,36 @@ class KernelModel(ScaledModel):
 
     def with_system(self, system: KernelSystem) -> Self:
         """The model of another system, with ``y0`` at its steady state for ``u0`` if it has one."""
-        steady = system.steady(self._scaled_u(self.u0))
-        y0 = self.y0 if steady is None else self._unscaled_y(steady)
+        steady = system.steady(self.scaled_u(self.u0))
+        y0 = self.y0 if steady is None else self.unscaled_y(steady)
         return replace(self, system=system, y0=y0)
 
     @single_threaded
     def _forward(self, u: Array, y: Array | None, start: Start, steps: int | None) -> Array:
-        u, y = self._scaled_u(u), None if y is None else self._scaled_y(y)
+        u, y = self.scaled_u(u), None if y is None else self.scaled_y(y)
         recursive = steps is None or steps >= len(u)
         series = self.system.series(self._state(u, y, start), u, None if recursive else y)
         outputs = self.system.ahead(series, 1 if recursive else steps or 1)
         self.warn_outside(series[:, self.system.depth :])
-        return self._unscaled_y(outputs)
+        return self.unscaled_y(outputs)
 
     def _std(self, u: Array, start: Start, noise: bool) -> Array:
-        u = self._scaled_u(u)
+        u = self.scaled_u(u)
         series = self.system.series(self._state(u, None, start), u)
         self.system.run(series)
-        covariance = noise * self._scaled_noise(self.noise_covariance)
-        return self._units.y_scale * np.sqrt(self.system.variance(series, covariance))
+        covariance = noise * self.scaled_noise(self.noise_covariance)
+        return self.scaling.y_scale * np.sqrt(self.system.variance(series, covariance))
 
     def _state(self, u: Array, y: Any, start: Start) -> Array:
         """The scaled signals before the first sample, (signals, depth or 1)."""
         system = self.system
         if isinstance(start, Past):
-            return _state_after(system, self._scaled_u(start.u), self._scaled_y(start.y))
+            return _state_after(system, self.scaled_u(start.u), self.scaled_y(start.y))
         if start == "estimate":
             return _fitted_past(system, u, y)
         steady = system.steady(u[0]) if start == "steady" else None
         if steady is None:
-            return np.r_[self._scaled_y(self.y0), self._scaled_u(self.u0)][:, None]
+            return np.r_[self.scaled_y(self.y0), self.scaled_u(self.u0)][:, None]
         return np.r_[steady, u[0]][:, None]
 
 

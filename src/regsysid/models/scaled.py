@@ -1,19 +1,14 @@
-"""What nonlinear models share: they run on scaled signals, and linearize at an operating point."""
+"""What nonlinear models share: they run on scaled signals."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from regsysid._errors import DataError
 from regsysid._types import Array
 from regsysid.data.record import Record, Scaling
-from regsysid.dynamics.form import Form
-from regsysid.models.fit_report import FitReport
 from regsysid.models.model import Model
-
-if TYPE_CHECKING:
-    from regsysid.models.linear import LinearModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,46 +23,28 @@ class ScaledModel(Model):
     mean: Array
     scale: Array
 
-    @staticmethod
-    def _fields(record: Record) -> dict[str, Any]:
-        """Those that a record decides. The operating point is at its means."""
+    @classmethod
+    def of(cls, record: Record, noise: Array, **fields: Any) -> Self:
+        """In a record's scaling, which the noise covariance is in too, and about its means."""
         units = record.scaling
         mean, scale = np.r_[units.y_mean, units.u_mean], np.r_[units.y_scale, units.u_scale]
-        point = {"u0": units.u_mean.copy(), "y0": units.y_mean.copy()}
-        return {"signals": record.signals, "mean": mean, "scale": scale, **point}
+        common = units.u_mean.copy(), units.y_mean.copy(), noise * np.outer(*[units.y_scale] * 2)
+        return cls(record.signals, *common, mean=mean, scale=scale, **fields)
 
-    @property
-    def _units(self) -> Scaling:
+    @cached_property
+    def scaling(self) -> Scaling:
+        """The same means and scales, by kind of signal."""
         ny = len(self.y0)
         return Scaling(self.mean[ny:], self.scale[ny:], self.mean[:ny], self.scale[:ny])
 
-    def _scaled_u(self, u: Array) -> Array:
-        return (u - self._units.u_mean) / self._units.u_scale
+    def scaled_u(self, u: Array) -> Array:
+        return (u - self.scaling.u_mean) / self.scaling.u_scale
 
-    def _scaled_y(self, y: Array) -> Array:
-        return (y - self._units.y_mean) / self._units.y_scale
+    def scaled_y(self, y: Array) -> Array:
+        return (y - self.scaling.y_mean) / self.scaling.y_scale
 
-    def _unscaled_y(self, y: Array) -> Array:
-        return self._units.y_mean + self._units.y_scale * y
+    def unscaled_y(self, y: Array) -> Array:
+        return self.scaling.y_mean + self.scaling.y_scale * y
 
-    def _scaled_noise(self, covariance: Array) -> Array:
-        return covariance / np.outer(self._units.y_scale, self._units.y_scale)
-
-    def _linear(self, form: Form, orders: dict[str, Any], **scaled: Any) -> "LinearModel":
-        """A linearization, from ``linear_model``'s arguments in this model's scaling."""
-        from regsysid.models.building import linear_model
-
-        u, y = np.empty((0, len(self.u0))), np.empty((0, len(self.y0)))
-        record = Record(u, y, y, np.zeros(1, np.int64), self._units, self.signals)
-        report = FitReport(f"Linearized {self.report.method}", self.report.samples, orders)
-        return linear_model(record, form, report, **scaled)
-
-
-def checked_point(value: Any, name: str, count: int) -> Array:
-    """The user's value of each channel at an operating point."""
-    point = np.ravel(value)
-    if point.shape != (count,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
-        raise DataError(
-            f"{name} is {value!r}. Give one finite number for each of {count} channels."
-        )
-    return point.astype(float)
+    def scaled_noise(self, covariance: Array) -> Array:
+        return covariance / np.outer(self.scaling.y_scale, self.scaling.y_scale)

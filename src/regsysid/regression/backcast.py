@@ -4,16 +4,22 @@ A short record can't spare them. Each signal is run backward as a first-order au
 the error that this leaves in a row counts as extra noise on that row.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from regsysid._types import Array
 from regsysid.data.record import Record
-from regsysid.regression.expansion import Expansion
-from regsysid.regression.lagged import Lags, depth, regressors
+from regsysid.regression.expansion import Basis
+from regsysid.regression.gram import tune_kernel
+from regsysid.regression.kernel_fit import EXACT_ROWS, KernelFit, Rows, solve
+from regsysid.regression.lagged import depth, regressors
+from regsysid.regression.moments import Moments
+from regsysid.regression.priors import Ridge
 
+_WORTH = 0.04
+"""The share of rows, lost to an unknown past, that is worth a second fit."""
 _PAIRS = 8
 """Pasts that are drawn, each with its mirror image."""
 _SHARED = 2.0
@@ -21,21 +27,26 @@ _SHARED = 2.0
 _WILD = 5.0
 
 
-class EarlyRows(NamedTuple):
-    """Regressors with the likeliest past, their targets, and each row's extra noise variance."""
+def with_early_rows(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> KernelFit:
+    """An exact fit, tuned and solved again with the rows that it left out, if they matter."""
+    lost = len(record.experiments) * depth(rows.lags)
+    if not fit.exact or not _WORTH * len(rows) < lost <= EXACT_ROWS:
+        return fit
+    table = np.vstack([np.c_[*rows.take(), np.zeros(len(rows))], *_early_rows(record, rows, fit)])
+    x, y, extra = table[:, :-2], table[:, -2], table[:, -1]
+    extra = extra * fit.tuned.noise / fit.posterior.noise_variance
+    tuned = tune_kernel(fit.tuned.given, x, y, tuning, fit.tuned, extra)
+    basis, weights = Basis.spanning(tuned.kernel, x), np.sqrt(tuned.noise / (tuned.noise + extra))
+    moments = Moments.of(basis.features(x) * weights[:, None], y * weights)
+    solved = solve(basis, [moments], Ridge(1 / tuned.noise), tuning)
+    return KernelFit(*solved, tuned, True, -2 * float(np.log(weights).sum()))
 
-    x: Array
-    y: Array
-    extra: Array
 
-
-def early_rows(
-    record: Record, lags: list[Lags], output: int, fitted: Expansion, noise: float
-) -> EarlyRows:
-    """The rows that a fit to the later ones left out, but for any that it finds wild."""
-    series, skip = np.vstack([record.y.T, record.u.T]), depth(lags)
+def _early_rows(record: Record, rows: Rows, fit: KernelFit) -> Iterator[Array]:
+    """[regressors with the likeliest past, target, extra noise variance], unless the row is wild."""
+    series, skip, fitted = rows.series, depth(rows.lags), fit.expansion
     memory = np.mean(series[:, 1:] * series[:, :-1], axis=1)
-    rng, rows = np.random.default_rng(0), []
+    rng, lags, output = np.random.default_rng(0), rows.lags, rows.target
     for start, stop in pairwise(record.bounds):
         head = series[:, start : min(start + skip, stop)]
         measured = np.flatnonzero(record.weight[start : start + head.shape[1], output])
@@ -48,10 +59,9 @@ def early_rows(
             means = mixes @ fitted(x)
             variances = np.maximum(fitted.covariance(x, mixes).diagonal(), 0)
             extra = _SHARED * np.mean(means[1:] ** 2 + variances[1:])
-            if abs(y - means[0]) < _WILD * np.sqrt(noise + extra + variances[0]):
-                rows.append([*x[0], y, extra])
-    table = np.reshape(rows, (-1, sum(block.size for block in lags) + 2))
-    return EarlyRows(table[:, :-2], table[:, -2], table[:, -1])
+            spread = np.sqrt(fit.posterior.noise_variance + extra + variances[0])
+            if abs(y - means[0]) < _WILD * spread:
+                yield np.r_[x[0], y, extra]
 
 
 def _pasts(first: Array, memory: Array, length: int, rng: np.random.Generator) -> Array:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regsysid._blocks import blocks
 from regsysid._errors import EstimationError
 from regsysid._progress import track
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
-from regsysid.regression.backcast import EarlyRows
 from regsysid.regression.engine import FOLDS, Block, Tuned, tune
 from regsysid.regression.expansion import Basis, Expansion
 from regsysid.regression.gram import Noisy, TunedKernel, tune_kernel
@@ -36,7 +36,6 @@ _CANDIDATES = 4
 """Rows that each centre is chosen from."""
 _NEGLIGIBLE = 0.005
 """Prior variance that the centres may leave unexplained, as a share of the noise variance."""
-_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,6 @@ class Rows:
         """Those of so many rows at random, or of all if there are no more."""
         chosen = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
         return self.take(np.sort(chosen))
-
-    def chunks(self, least: int = 1) -> list[slice]:
-        """Consecutive runs of rows, each small enough to hold its features."""
-        edges = np.linspace(0, len(self), max(least, -(-len(self) // _CHUNK)) + 1).astype(int)
-        return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1) if edges[k + 1] > edges[k]]
 
 
 def _usable(record: Record, lags: list[Lags], output: int, skip: int) -> Ints:
@@ -133,24 +127,13 @@ def fit_kernel(
         basis = Basis.spanning(tuned.kernel, candidates, _NEGLIGIBLE * tuned.noise, most)
     # Rows that the tuning didn't see may ask for more or less smoothing.
     ridge = Ridge(1 / tuned.noise) if count >= len(rows) else Ridge()
-    return KernelFit(*_solve(basis, _folds(basis, rows), ridge, tuning), tuned, exact)
+    stretches = np.array_split(np.arange(len(rows)), min(FOLDS, len(rows)))
+    folds = [_moments(basis, rows, own) for own in track(stretches, "Summing features")]
+    return KernelFit(*solve(basis, folds, ridge, tuning), tuned, exact)
 
 
-def with_early_rows(fit: KernelFit, rows: Rows, early: EarlyRows, tuning: str) -> KernelFit:
-    """An exact fit, tuned and solved again with rows that have extra noise."""
-    x, y = (np.concatenate(pair) for pair in zip(rows.take(), early[:2], strict=True))
-    extra = np.r_[np.zeros(len(rows)), early.extra] * fit.tuned.noise / fit.posterior.noise_variance
-    tuned = tune_kernel(fit.tuned.given, x, y, tuning, fit.tuned, extra)
-    basis, weights = Basis.spanning(tuned.kernel, x), np.sqrt(tuned.noise / (tuned.noise + extra))
-    features, targets = basis.features(x) * weights[:, None], y * weights
-    folds = [Moments.of(features[k::FOLDS], targets[k::FOLDS]) for k in range(min(FOLDS, len(y)))]
-    solved = _solve(basis, folds, Ridge(1 / tuned.noise), tuning)
-    return KernelFit(*solved, tuned, True, -2 * float(np.log(weights).sum()))
-
-
-def _solve(
-    basis: Basis, folds: list[Moments], ridge: Ridge, tuning: str
-) -> tuple[Expansion, Tuned]:
+def solve(basis: Basis, folds: list[Moments], ridge: Ridge, tuning: str) -> tuple[Expansion, Tuned]:
+    """The posterior, from the sums of the features over each of a few sets of rows."""
     # With nothing left to tune, the evidence serves: GCV has no value for a fit through every row.
     criterion = tuning if ridge.scale is None else "evidence"
     fit = tune(reduce(add, folds), [Block(ridge, len(basis))], criterion, folds=folds)
@@ -158,11 +141,6 @@ def _solve(
     return Expansion(basis, fit.theta, fit.factor(hyperparameters=False), scale), fit
 
 
-def _folds(basis: Basis, rows: Rows) -> list[Moments]:
-    """The sums of the features over each of a few consecutive stretches of the rows."""
-    chunks, folds = rows.chunks(FOLDS), dict[int, Moments]()
-    for index, chunk in enumerate(track(chunks, "Summing features")):
-        x, y = rows.take(chunk)
-        sums, fold = Moments.of(basis.features(x), y), index * FOLDS // len(chunks)
-        folds[fold] = folds[fold] + sums if fold in folds else sums
-    return list(folds.values())
+def _moments(basis: Basis, rows: Rows, which: Ints) -> Moments:
+    chunks = (rows.take(which[own]) for own in blocks(len(which), len(basis), least=2048))
+    return reduce(add, (Moments.of(basis.features(x), y) for x, y in chunks))

@@ -95,11 +95,6 @@ class Objective:
         )
         self._squares, self._edge_squares = terms.reshape(3, -1), terms[:, *graph.ends]
 
-    def at(self, x: Array) -> Smoothing:
-        """The hyperparameters at the search's coordinates, which are their logarithms."""
-        free = dict(zip(self.space.names, map(math.exp, x.tolist()), strict=True))
-        return Smoothing(**vars(self.given) | free)
-
     def grid(self) -> Array:
         """Points to start from, with a column for each field. λ_T changes fastest."""
         size = math.sqrt(self.cloud.origins.shape[1])
@@ -161,7 +156,7 @@ class Objective:
 
     def score(self, x: Array) -> float:
         """The score, as ``gram_score`` has it, of the covariance ξ·(deformed kernel + λ_T·I)."""
-        self._at = at = self.at(x)
+        self._at = at = self.space.at(x)
         self._deform(at)
         noise = (at.tikhonov or LEAST_TIKHONOV) * np.eye(len(self.y))
         self._covariance = at.gain * (self._deformed + noise)
@@ -231,7 +226,8 @@ def tune_smoothing(objective: Objective) -> TunedSmoothing:
         keep=len(starts),
         tolerance=_TOLERANCE,
     )
-    return TunedSmoothing(objective.at(found.x), found.value, found.converged, found.iterations)
+    smoothing = objective.space.at(found.x)
+    return TunedSmoothing(smoothing, found.value, found.converged, found.iterations)
 
 
 class ManifoldFit(NamedTuple):

@@ -141,7 +141,7 @@ def _rebuilt(model: KernelModel, system: KernelSystem, end: Solution, runs: Runs
             for part in runs.parts
         ]
     )
-    errors *= model._units.y_scale / np.sqrt(np.count_nonzero(errors, axis=0) + 1e-9)
+    errors *= model.scaling.y_scale / np.sqrt(np.count_nonzero(errors, axis=0) + 1e-9)
     method = f"Free-run {model.report.method}"
     return replace(
         model.with_system(system),

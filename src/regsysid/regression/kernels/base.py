@@ -14,6 +14,7 @@ from regsysid._types import Array
 from regsysid.regression.hyperparameters import check_fixed, declared
 from regsysid.regression.kernels.factors import (
     Differentiated,
+    Gradient,
     Terms,
     differentiated,
     multiplied,
@@ -113,9 +114,9 @@ class Elementary(Kernel):
     @abstractmethod
     def terms(self, width: int) -> Terms: ...
 
-    @abstractmethod
-    def chain(self, *gradients: Any) -> list[float]:
-        """The gradient for the hyperparameters, from the ``Gradient`` of each factor."""
+    def chain(self, *gradients: Gradient) -> list[float]:
+        """The gradient for the hyperparameters, from each factor's. By default for one gain."""
+        return [gradients[0].gains.sum()]
 
     def __call__(self, x: Array, z: Array) -> Array:
         return self.differentiate(x, z)[0]

@@ -48,9 +48,6 @@ class Constant(Elementary):
     def terms(self, width: int) -> Terms:
         return [(Powers(np.array([self.gain]), np.zeros((width, width))),)]
 
-    def chain(self, *gradients: Gradient) -> list[float]:
-        return [gradients[0].gains.sum()]
-
 
 @storable
 @dataclass(frozen=True)
@@ -106,11 +103,17 @@ class Windows(Elementary):
         age, span = np.concatenate([*map(np.arange, self.sizes or (width,))]), self.width or 1
         starts = np.arange(max(age.max() + 2 - span, 1))
         inside = (age >= starts[:, None]) & (age < starts[:, None] + span)
-        return [(Bumps(self.gain * self.decay**starts, inside * (0.5 / self.length**2)),)]
+        return [
+            (Bumps(self.gain * self.decay**starts, np.where(inside, 0.5 / self.length**2, 0.0)),)
+        ]
 
     def chain(self, *gradients: Gradient) -> list[float]:
         gains, rates = gradients[0]
-        return [gains.sum(), -2 * rates.sum(), (1 - self.decay) * (gains @ np.arange(len(gains)))]
+        return [
+            gains.sum(),
+            -2 * rates.sum(),
+            (1 - self.decay) * float(gains @ np.arange(len(gains))),
+        ]
 
     @property
     def name(self) -> str:
@@ -131,9 +134,6 @@ class Monomials(Elementary):
 
     def terms(self, width: int) -> Terms:
         return [(Powers(np.append(np.zeros(self.degree), self.gain), np.eye(width)),)]
-
-    def chain(self, *gradients: Gradient) -> list[float]:
-        return [gradients[0].gains.sum()]
 
     @property
     def name(self) -> str:
@@ -188,7 +188,7 @@ class Linear(Elementary):
     def chain(self, *gradients: Gradient) -> list[float]:
         metric = gradients[0].shape
         return [
-            np.vdot(metric[place, place], derivative)
+            float(np.vdot(metric[place, place], derivative))
             for prior, size, place in self._blocks(len(metric))
             for derivative in _derivatives(prior, size)
         ]
