@@ -213,4 +213,5 @@ def test_a_covariance_that_is_left_for_later_is_copied_and_frozen():
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_any_number_of_integrators_has_infinite_gain(count):
-    assert model_of(Polynomials.of([0, -1.0], a=np.poly([1] * count))).gain == -np.inf
+    model = model_of(Polynomials.of([0, -1.0], a=np.poly([1] * count)))
+    assert (model.gain, model.gain_std) == (-np.inf, np.inf)

@@ -1,9 +1,7 @@
 """The gain and the zeros of a linear system."""
 
-from contextlib import suppress
-
 import numpy as np
-from scipy.linalg import eigvals
+from scipy.linalg import eigvals, matrix_balance
 
 from regsysid._types import Array, Complex
 from regsysid.dynamics.statespace import StateSpace
@@ -11,9 +9,10 @@ from regsysid.dynamics.statespace import StateSpace
 
 def static_gain(plant: StateSpace) -> Array:
     """G(1), (outputs, inputs); infinite in the channels that integrate."""
-    if plant.creep > 1e-7:
-        with suppress(np.linalg.LinAlgError):  # Rounding scatters a repeated pole at 1.
-            return plant.C @ np.linalg.solve(np.eye(plant.order) - plant.A, plant.B) + plant.D
+    gap = np.eye(plant.order) - plant.A
+    # Rounding scatters a repeated pole at 1, but leaves the matrix singular.
+    if plant.creep > 1e-2 or (plant.creep > 1e-7 and np.linalg.cond(matrix_balance(gap)[0]) < 1e15):
+        return plant.C @ np.linalg.solve(gap, plant.B) + plant.D
     z = 1 + np.array([2, 1], complex) * max(10 * plant.creep, 1e-6)
     near, nearer = plant.frequency(z)[..., : plant.shape[1]].real
     return np.where(np.abs(nearer) > 1.5 * np.abs(near), np.copysign(np.inf, nearer), nearer)

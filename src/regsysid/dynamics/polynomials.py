@@ -56,7 +56,7 @@ class Polynomials(Form):
     def frequency(self, z: Complex) -> Complex:
         a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
         whole = np.concatenate([b / f, (c / d)[..., None] * np.eye(len(self.c))], axis=2)
-        return whole / a if len(self.a) == 1 else np.asarray(np.linalg.solve(a, whole), complex)
+        return _divided(whole, a)
 
     def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
         outputs, inputs = self.shape
@@ -74,7 +74,7 @@ class Polynomials(Form):
         if self.a.shape[-1] == 1:
             return change
         change = change - self.frequency(z)[:, None, :, columns].swapaxes(2, 3) @ da
-        return (np.linalg.inv(a) @ change.reshape(len(z), outputs, -1)).reshape(change.shape)
+        return _divided(change.reshape(len(z), outputs, -1), a).reshape(change.shape)
 
     def realize(self) -> StateSpace:
         outputs, inputs = self.shape
@@ -163,6 +163,11 @@ def _observer_form(a: Array, b: Array, c: Array, lags: Ints) -> StateSpace:
     C = np.eye(outputs, degree * outputs)
     A = np.eye(degree * outputs, k=outputs) - feedback @ C
     return StateSpace(A, stacked(b) - feedback @ D, C, D, stacked(c) - feedback, lags)
+
+
+def _divided(values: Complex, a: Complex) -> Complex:
+    """a⁻¹·values, at each point."""
+    return values * (1 / a) if a.shape[-1] == 1 else np.asarray(np.linalg.inv(a) @ values, complex)
 
 
 def _at(z: Complex, parts: Collection[Array]) -> list[Complex]:
