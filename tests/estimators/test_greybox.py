@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -123,3 +125,19 @@ def test_priors_pull_toward_their_nominal_values():
 def test_mistakes_are_refused(function, guess, options, message):
     with pytest.raises(rs.EstimationError, match=message):
         rs.greybox(record(0.01), function, guess, **options)
+
+
+def test_a_function_that_fails_just_beside_the_guess_is_still_differentiated():
+    def rooted(m, k, c):
+        return spring(m, k, math.sqrt(c))
+
+    model = rs.greybox(record(), rooted, {**GUESS, "c": 0.0})
+    assert model.parameters == pytest.approx({**TRUTH, "c": 0.36}, rel=1e-6)
+
+
+def test_a_long_record_whose_stretches_do_not_show_the_time_constant():
+    u = 1.0 * (np.arange(40_000) > 100)
+    y = signal.lfilter([0, -3 * np.expm1(-1e-4)], [1, -np.exp(-1e-4)], u)
+    data = rs.Data(u=u, y=y + 0.1 * np.random.default_rng(0).normal(size=len(u)))
+    model = rs.greybox(data, lambda k, t: (-1 / t, k / t, 1, 0), {"k": 1, "t": 3000})
+    assert model.parameters == pytest.approx({"k": 3, "t": 1e4}, rel=0.05)

@@ -133,3 +133,17 @@ def test_logged_step_tests_are_fitted(records, name, fit):
     data = rs.read(records / "logs" / name, inputs="2", outputs="3", time="1")
     y = rs.process(data).free_run(data)
     assert 100 * (1 - np.std(data.y - y) / np.std(data.y)) > fit
+
+
+@pytest.mark.parametrize(("word", "order"), [("auto", 0), ("none", 0), ("estimate", 2), (1, 1)])
+def test_the_disturbance_is_named_as_for_a_grey_box_or_by_its_order(word, order):
+    model = rs.process(noisy(), disturbance=word)
+    assert (model.report.orders["disturbance"], model.K.any()) == (order, order > 0)
+
+
+def test_a_long_record_with_sparse_outputs_and_a_brief_experiment():
+    t, rng = np.arange(20_000), np.random.default_rng(0)
+    y = 3 * (1 - np.exp(-np.maximum(t - 5600.5, 0) / 2000)) + 0.01 * rng.normal(size=len(t))
+    u, y[t % 3 > 0] = 1.0 * (t >= 5000), np.nan
+    model = rs.process(rs.Data(u=[u, u[:4]], y=[y, y[:4]]))
+    assert list(model.parameters.values()) == pytest.approx([3, 2000, 600.5], rel=0.01)

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from regsysid._errors import EstimationError
-from regsysid._limits import MAX_LAGS, MAX_STATES
+from regsysid._limits import MAX_STATES
 from regsysid._threads import single_threaded
 from regsysid.data.data import Data
-from regsysid.data.record import Record
-from regsysid.dynamics.subspace import Subspace
 from regsysid.estimators.from_family import model_of
 from regsysid.estimators.preparation import prepare
 from regsysid.estimators.remarks import no_effect, plain_order
@@ -19,10 +17,9 @@ from regsysid.prediction_error.regularized import check_prior
 from regsysid.prediction_error.state_space.black_box import BlackBox, by_entries
 from regsysid.prediction_error.state_space.descent import penalized
 from regsysid.prediction_error.state_space.fit import Fit
-from regsysid.search.orders import by_channel, order_choices
+from regsysid.search.orders import order_choices
 from regsysid.search.state_space.black_box import without_inputs
 from regsysid.search.state_space.orders import OrderSearch
-from regsysid.search.state_space.subspace import first_lags, subspace
 
 
 @single_threaded
@@ -67,10 +64,9 @@ def state_space(
     usual = range(1, min(12 + 4 * record.y.shape[1], MAX_STATES) + 1)
     orders = order_choices("order", order, usual, least=1, limit=MAX_STATES)
     band = band_filter(focus, record.signals.dt)
-    delays, probe = _delay_choices(record, nk, orders[-1])
-    search = OrderSearch(record, orders, delays, refine, free_run or focus is not None, band, probe)
-    chosen = search.choose(criterion, walk=order is None)
-    fit = search.finish(chosen, shorten=nk is None)
+    search = OrderSearch(record, orders, nk, free_run or focus is not None, band)
+    chosen = search.choose(criterion, refine, walk=order is None)
+    fit = search.finish(chosen, refine, shorten=nk is None)
 
     silent = without_inputs(fit) if refine and prior is None else None
     fit = silent if silent and order is None else fit
@@ -87,21 +83,6 @@ def state_space(
         "warnings": [no_effect("the outputs")] * bool(silent),
     }
     return warned(model_of(fit, "State space", report, family.entries))
-
-
-def _delay_choices(
-    record: Record, nk: Any, order: int
-) -> tuple[dict[str, tuple[int, ...]], Subspace | None]:
-    """The delays to try for each input, and the factorization that was needed to find them."""
-    count = record.u.shape[1]
-    each = by_channel("nk", nk, count) if count > 1 else {"nk": nk}
-    probe = subspace(record, 0, order) if any(delay is None for delay in each.values()) else None
-    found = first_lags(record, probe).tolist() if probe else [1] * count
-    choices = {
-        name: order_choices("nk", given, [delay], limit=MAX_LAGS)
-        for (name, given), delay in zip(each.items(), found, strict=True)
-    }
-    return choices, probe
 
 
 def _notes(fit: Fit, refine: bool) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dgesv, dgetrf, dsyev
+from scipy.linalg import lu
+from scipy.linalg.lapack import dgesv, dsyev
 
 from regsysid._limits import MAX_STATES, check_limit
 from regsysid._types import Array, Ints, Mask
@@ -23,7 +24,7 @@ class BlackBox(Family):
     """The systems of one order. θ is what is added to some entries of one of them.
 
     A change of basis moves n² entries and leaves the model as it is. So n² of them are held: those
-    that such changes move most independently.
+    that such changes move most independently, which are the pivots of an LU factorization.
 
     Attributes:
         centre: The system at θ = 0, best in a balanced basis.
@@ -69,7 +70,8 @@ class BlackBox(Family):
     def _free(self) -> Ints:
         if not self.gauged:
             return self.entries
-        return np.delete(self.entries, _pivots(_basis_changes(self.centre)[self.entries]))
+        changes = _basis_changes(self.centre)[self.entries]
+        return self.entries[lu(changes, p_indices=True)[0] >= changes.shape[1]]
 
 
 def by_entries(fit: Fit) -> Fit:
@@ -141,11 +143,3 @@ def _basis_changes(system: StateSpace) -> Array:
     A, B, C, D, K = system.A, system.B, system.C, system.D, system.K
     moves = X @ A - A @ X, X @ B, -C @ X, np.zeros((n * n, D.size)), X @ K
     return np.hstack([move.reshape(n * n, -1) for move in moves]).T
-
-
-def _pivots(matrix: Array) -> Ints:
-    """As many rows as the matrix has columns, chosen by elimination with partial pivoting."""
-    order = np.arange(len(matrix))
-    for k, other in enumerate(dgetrf(matrix)[1]):
-        order[k], order[other] = order[other], order[k]
-    return order[: matrix.shape[1]]

@@ -71,7 +71,7 @@ class Physics:
         if not math.isfinite(sum(part.sum() for part in parts.values())):
             raise np.linalg.LinAlgError("a matrix holds NaN or infinity")
         A, B, C, D = plant = Matrices(*(parts[name] for name in "ABCD"))
-        K, Q = parts.get("K", np.zeros(C.mT.shape)), parts.get("Q", ())
+        K, Q = parts.get("K", np.zeros(C.mT.shape)), list(parts.get("Q", ()))
         if self.hold:
             K = integrals(A, K, dt)[1] if "K" in parts else K
             Q = [sample_noise(a, q, dt) for a, q in zip(A, Q, strict=False)]

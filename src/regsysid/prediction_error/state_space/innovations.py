@@ -158,11 +158,12 @@ class Innovations:
     def normal(self, run: Run, tangent: Array) -> NormalEquations:
         """JᵀJ and Jᵀe, for the parameters that move ``system.vector`` by ``tangent``'s columns.
 
-        With many parameters and a long record, JᵀJ is estimated from excerpts. Jᵀe is always
-        exact, so a search ends at the same point.
+        With many parameters and a long record that has few gaps, JᵀJ is estimated from excerpts.
+        Jᵀe is always exact, so a search ends at the same point.
         """
         columns, parts, kept = run.layout.columns(tangent), self._whole, 1 + tangent.shape[1]
-        if len(self.counts) * kept**2 > _MANY and not self.band:
+        dense = self.counts.min() > 0.8 * len(self.record)
+        if len(self.counts) * kept**2 > _MANY and dense and not self.band:
             memory = run.system.predictor.memory(len(self.record)) // 3 + run.system.order
             parts = excerpts(self._inputs(columns.lags), parts, memory)
         sums = self._sums(columns, run.point, parts)
@@ -177,8 +178,8 @@ class Innovations:
         columns, precisions = run.layout.columns().bare(), self._whiteners.mT @ self._whiteners
         slope = np.zeros(columns.M.shape)
         for part in self._whole:
-            signals = (x[part.start : part.stop] for x in (run.errors, self.seen, self._patterns))
-            pulls = adjoints(columns.M.T.copy(), *signals, precisions)
+            t, Mt = slice(part.start, part.stop), columns.M.T.copy()
+            pulls = adjoints(Mt, run.errors[t], self.seen[t], self._patterns[t], precisions)
             for _, t, z, _ in self._stretches(columns, run.point, [part]):
                 slope += pulls[t.start - part.start : t.stop - part.start].T @ z
         return slope.take(run.layout.spots) @ tangent
@@ -209,36 +210,34 @@ class Innovations:
         """
         from regsysid.prediction_error.state_space.sensitivity import sweep
 
-        u, outputs, forced = self._inputs(columns.lags), len(self.counts), columns.forced
-        width, still = columns.S.shape[1] + 1, columns.bare()
-        length = min(max(_STRETCH // (outputs * width + columns.M.shape[1]), 128), len(u))
-        buffer, z = np.empty(length * outputs * width), np.empty((length, columns.M.shape[1]))
+        u, outputs, bare = self._inputs(columns.lags), len(self.counts), columns.bare()
+        width, signals = columns.S.shape[1] + 1, columns.M.shape[1]
+        length = min(max(_STRETCH // (outputs * width + signals), 128), len(u))
+        buffer, z = np.empty(length * outputs * width), np.empty((length, signals))
         for part in parts:
-            x, level, S = point.x0[part.number].copy(), point.level[part.number], columns.S.copy()
-            S = S[:, :forced].copy() if part.lead else S
+            x, level = point.x0[part.number].copy(), point.level[part.number]
+            S, settled = columns.S[:, : columns.forced if part.lead else None].copy(), False
             advance = streaming([self.band] * outputs, width) if self.band else None
-            lead, settled = range(part.start - part.lead, part.start, length), False
+            lead = range(part.start - part.lead, part.start, length)
             for first, last in pairwise([*lead, *range(part.start, part.stop, length), part.stop]):
                 t, shape = slice(first, last), (last - first, outputs, S.shape[1] + 1)
-                rows, own = np.ndarray(shape, float, buffer), z[: last - first]
-                settled = settled and not self._patterns[t].any()
-                signals = u[t], self._y[t], self.seen[t], self._patterns[t], self._whiteners, level
-                moved, slopes = (still, still.S) if settled else (columns, S)
-                sweep(*moved[:3], *signals, x, slopes, own, rows)
-                if last < part.stop and S.size and not settled:
-                    S[np.abs(S) < 1e-100] = (
-                        0  # It would linger as subnormal numbers, which are slow.
-                    )
-                    if not advance and S.shape[1] > forced and not S[:, forced:].any():
-                        S = S[:, :forced].copy()
-                    elif not advance and columns.nuisance == width - 1:
-                        change = np.ptp(rows[:, :, 1:], axis=0).max()
-                        settled = change < 1e-13 * np.abs(rows[0, :, 1:]).max()
-                        settled &= not self._patterns[t].any()
+                rows, patterns = np.ndarray(shape, float, buffer), self._patterns[t]
+                settled = settled and not patterns.any()
+                M, places, slopes, *_ = bare if settled else columns
+                given = u[t], self._y[t], self.seen[t], patterns, self._whiteners, level
+                sweep(M, places, slopes, *given, x, bare.S if settled else S, z, rows)
                 if advance:
                     advance(rows)
                 if first >= part.start:
-                    yield part, t, own, rows
+                    yield part, t, z[: last - first], rows
+                if last == part.stop or settled or not S.size:
+                    continue
+                S[np.abs(S) < 1e-100] = 0  # Subnormal numbers are slow.
+                if not advance and S.shape[1] > columns.forced and not S[:, columns.forced :].any():
+                    S = S[:, : columns.forced].copy()
+                elif not advance and columns.nuisance == width - 1 and not patterns.any():
+                    change = np.abs(rows[::8, :, 1:] - rows[-1, :, 1:]).max()
+                    settled = change < 1e-13 * np.abs(rows[-1, :, 1:]).max()
 
     def _inputs(self, lags: Ints) -> Array:
         if self._delayed[0] != lags.tobytes():

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from regsysid._types import Ints
-from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced, truncate
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.dynamics.subspace import Subspace
-from regsysid.prediction_error.focus import Prefilter
 from regsysid.prediction_error.state_space.black_box import BlackBox, black_box, refine
 from regsysid.prediction_error.state_space.descent import minimize, started
 from regsysid.prediction_error.state_space.fit import Fit
@@ -22,7 +20,6 @@ from regsysid.regression.arx import fit_arx
 from regsysid.search.criteria import shows_effect
 from regsysid.search.feedback import has_feedback
 from regsysid.search.state_space.modes import with_mode
-from regsysid.search.state_space.subspace import subspace
 
 _ITERATIONS = 150
 _FEW_ITERATIONS = 20
@@ -43,34 +40,16 @@ class StateSpaceSearch:
     """What the fits of all orders on one record share.
 
     Attributes:
-        record: The data.
+        errors: The record, as fits are scored on it.
+        subspace: Its factorization.
         nk: The first lag of each input.
-        highest: The highest order that will be asked for.
         free_run: Whether to fit the free-run error.
-        band: A filter on that error.
-        skip: The samples that are left unscored at the start of each experiment.
-        probe: The record's factorization for nk = 0, if that is at hand.
     """
 
-    record: Record
+    errors: Innovations
+    subspace: Subspace
     nk: Ints
-    highest: int
-    free_run: bool = False
-    band: Prefilter | None = None
-    skip: int = 0
-    probe: Subspace | None = None
-
-    @cached_property
-    def errors(self) -> Innovations:
-        """The record, as fits are scored on it."""
-        return Innovations(self.record, max(self.skip, int(self.nk.max()) - 1), band=self.band)
-
-    @cached_property
-    def subspace(self) -> Subspace:
-        """The record's factorization."""
-        if self.probe and self.nk.max() <= 1:
-            return self.probe.with_direct(self.nk == 0)
-        return subspace(self.record, self.nk, self.highest)
+    free_run: bool
 
     def first(self, order: int) -> Fit:
         """The subspace estimate."""
@@ -105,7 +84,7 @@ class StateSpaceSearch:
             if self._is_unstable(fit, stable):
                 return fit
             fit = _continued(stable, steps)
-        edge = math.exp(-_SETTLING / len(self.record))
+        edge = math.exp(-_SETTLING / len(self.errors.record))
         if fit.system.radius < edge or fit.is_exact:
             return fit
         faster = self._refined(fit.system, min(steps, _FEW_ITERATIONS), edge)
@@ -119,11 +98,7 @@ class StateSpaceSearch:
         if stable.is_exact or fit.evidence(stable) < _CLEAR:
             return False
         own, other = (self.errors.run(f.system.plant()).loss for f in (fit, stable))
-        return own < other / 10 or self._feedback
-
-    @cached_property
-    def _feedback(self) -> bool:
-        return has_feedback(self.record)
+        return own < other / 10 or has_feedback(self.errors.record)
 
     def _refined(self, system: StateSpace, steps: int, radius: float = np.inf) -> Fit:
         return refine(self.errors, system, steps, radius=radius, **self._options)
@@ -172,16 +147,15 @@ class StateSpaceSearch:
     @cached_property
     def _arx(self) -> list[StateSpace]:
         """A regularized ARX model as long as the subspace window."""
-        lags = self.subspace.max_order // self.record.y.shape[1]
-        system = fit_arx(self.record, lags, lags, self.nk, prior="TC").system.realize()
+        lags = self.subspace.max_order // len(self.errors.counts)
+        system = fit_arx(self.errors.record, lags, lags, self.nk, prior="TC").system.realize()
         wanted = np.maximum(self.nk - 1, 0)
         return [system.with_lags(wanted)] if (system.lags >= wanted).all() else []
 
     def _steps(self, order: int) -> int:
         """How many Gauss–Newton steps the allowance pays for."""
-        nu, ny = self.record.u.shape[1], self.record.y.shape[1]
-        width = order * (nu + 2 * ny + 1)
-        work = len(self.record) * (width * (ny * width / 2 + (order + ny) ** 2) + 1000)
+        (samples, ny), width = self.errors.seen.shape, self._width(order)
+        work = samples * (width * (ny * width / 2 + (order + ny) ** 2) + 1000)
         steps = int(_WORK / (work + order**4 * (order**2 + width) + 3e6))
         return min(steps, 12) if self._is_crowded(order) else steps
 
@@ -190,8 +164,10 @@ class StateSpaceSearch:
 
     def _is_crowded(self, order: int) -> bool:
         """Whether samples are so few that a deeper minimum is only a closer fit of the noise."""
-        nu, ny = self.record.u.shape[1], self.record.y.shape[1]
-        return 6 * order * (nu + 2 * ny + 1) > len(self.record) * ny
+        return 6 * self._width(order) > self.errors.seen.size
+
+    def _width(self, order: int) -> int:
+        return order * (len(self.nk) + 2 * len(self.errors.counts) + 1)
 
 
 def without_inputs(fit: Fit) -> Fit | None:

@@ -68,22 +68,20 @@ def _sketches(record: Record) -> Iterator[tuple[Record, int]]:
     yield record.liveliest(SKETCH), 1
     step = -(-len(record) // SKETCH)
     if step > 1 and np.diff(record.bounds).max() > 50 * step:
-        yield replace(record, weight=step * record.weight).coarse(step), step
+        coarse = replace(record, weight=step * record.weight).coarse(step)
+        yield replace(coarse, bounds=np.unique(coarse.bounds)), step
 
 
 def _undisturbed(record: Record) -> Record:
     """The input A(q)u and the output B(q)u of an ARX model, which feedback doesn't mislead."""
+    from regsysid.dynamics.running import convolved  # It loads Numba.
+
     lags = int(np.clip(np.diff(record.bounds).max() // 5, 1, 60))
     arx = fit_arx(record, min(lags, 10), lags, 1, prior="TC").system
-
-    def filtered(polynomial: Array, x: Array) -> Array:
-        return np.concatenate(
-            [np.convolve(x[e], polynomial)[: e.stop - e.start] for e in record.experiments]
-        )
-
-    u = np.column_stack([filtered(arx.a[0, 0], x) for x in record.u.T])
-    y = np.sum([filtered(b, x) for b, x in zip(arx.b[0], record.u.T, strict=True)], axis=0)
-    return replace(record, u=u, y=y[:, None])
+    runs = [record.u[rows] for rows in record.experiments]
+    a, b = arx.a[0, 0, :, None, None] * np.eye(record.u.shape[1]), arx.b.transpose(2, 0, 1)
+    u, y = (np.concatenate([convolved(response, x) for x in runs]) for response in (a, b))
+    return replace(record, u=u, y=y)
 
 
 def _rough(whole: ProcessFamily, at_rest: bool, sketch: Record, step: int, theta: Array) -> Array:

@@ -7,6 +7,7 @@ shifts the response. So a few correlations give the least-squares loss at every 
 from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
@@ -49,7 +50,7 @@ def _ranked(record: Record, code: ProcessCode, j: int, y: Array, count: int) -> 
 
     An inverse response resembles a longer dead time, so a zero gets points of either sign.
     """
-    experiments = sorted(_experiments(record), key=lambda e: e.start - e.stop)[:_EXPERIMENTS]
+    experiments = sorted(record.experiments, key=lambda e: e.start - e.stop)[:_EXPERIMENTS]
     length = experiments[0].stop - experiments[0].start
     delays, grid = max(int(0.7 * length), 1) if code.delay else 1, list(_shapes(code, length))
     sides: list[list[tuple[float, Values]]] = [[] for _ in range(1 + code.zero)]
@@ -62,10 +63,6 @@ def _ranked(record: Record, code: ProcessCode, j: int, y: Array, count: int) -> 
                 side.append((loss, {**shape, "Kp": gain, "Td": delay, "Tz": weights[-1] / gain}))
     ranked = (sorted(side, key=itemgetter(0))[: -(-count // len(sides))] for side in sides)
     return [values for _, values in sorted(chain(*ranked), key=itemgetter(0))]
-
-
-def _experiments(record: Record) -> list[slice]:
-    return [rows for rows in record.experiments if rows.stop > rows.start]
 
 
 def _shapes(code: ProcessCode, length: int) -> Iterator[Values]:
@@ -136,7 +133,7 @@ def _best_delays(sums: Array) -> Iterator[tuple[Array, Array, Array]]:
     Of equal fits, as a periodic input gives, the earliest is taken.
     """
     gram, moment, energy = sums[..., :-1, :-1], sums[..., :-1, -1:], sums[..., -1, -1]
-    weights = moment / gram if gram.shape[-1] == 1 else np.linalg.solve(gram, moment)
+    weights: Any = moment / gram if gram.shape[-1] == 1 else np.linalg.solve(gram, moment)
     losses = np.maximum(energy - np.sum(weights * moment, axis=(2, 3)), 0)
     losses += 0.05 * energy * np.linspace(0, 1, losses.shape[1]) ** 2
     inverse, each = weights[..., 0, 0] * weights[..., -1, 0] < 0, np.arange(len(sums))
@@ -148,5 +145,5 @@ def _best_delays(sums: Array) -> Iterator[tuple[Array, Array, Array]]:
 def _response(record: Record, code: ProcessCode, j: int, values: Values) -> Array:
     lags = np.array([int(values["Td"])])
     system = StateSpace.of(*sample(code.continuous(values), 1.0), lags=lags)
-    inputs = (record.u[e, j : j + 1] for e in _experiments(record))
+    inputs = (record.u[e, j : j + 1] for e in record.experiments)
     return np.concatenate([system.run(u - u[0])[0][:, 0] for u in inputs])
