@@ -95,3 +95,15 @@ def test_redundant_parameters_get_a_vast_variance():
         abs(expected.covariance_factor(1)), rel=0.02
     )
     assert np.linalg.norm(found.covariance_factor()[1]) > 1e4
+
+
+def test_a_search_ends_when_its_steps_keep_gaining_next_to_nothing():
+    class Overpromising(Linear):
+        def loss(self, theta):
+            self.calls = getattr(self, "calls", 0) + 1
+            return 100 - 1e-9 * self.calls + 0 * super().loss(0 * theta)
+
+    plain = regression(0)
+    found = gauss_newton(Overpromising(plain.regressors, plain.y), np.zeros(5))
+    assert found.iterations == 3
+    assert not found.converged

@@ -48,3 +48,9 @@ def test_cross_validation_scores_the_last_third_and_refits_on_everything():
     chosen = search(lambda record, orders: len(record) - orders["a"], {"a": range(5)}, "cv", errors)
     assert chosen.orders == {"a": 2}
     assert chosen.fit == 88
+
+
+@pytest.mark.parametrize("log_scale", [-900.0, 900.0])
+def test_criteria_keep_their_order_in_units_past_the_range_of_a_float(log_scale):
+    better, worse = (Quality(v, 6, 300, outputs=60).scores(log_scale) for v in (0.1, 0.2))
+    assert all(better[name] < worse[name] < np.inf for name in better)

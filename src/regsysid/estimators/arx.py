@@ -1,6 +1,5 @@
 """FIR and ARX models, by regularized or plain least squares."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -165,10 +164,10 @@ def arx_model(
     system, structure, estimates = fit.system, fit.structure, fit.estimates
     orders = {"na": structure.na} if not structure.finite else {}
     orders |= {"nb": structure.nb, "nk": structure.nk}
-    scale = math.prod(record.scaling.y_scale.tolist()) ** 2
-    scores = {**quality(fit).scores(scale), "dof": fit.dof}
+    log_scale = record.scaling.log_variance
+    scores = {**quality(fit).scores(log_scale), "dof": fit.dof}
     if tuned := fit.tuned:
-        scores["log evidence"] = -(fit.evidence + fit.rows * math.log(scale)) / 2
+        scores["log evidence"] = -(fit.evidence + fit.rows * log_scale) / 2
     priors = dict.fromkeys(prior.name for each in tuned for prior in each.priors)
     report = FitReport.of(
         record,

@@ -36,7 +36,7 @@ def model_of(
         record,
         method,
         hyperparameters=fit.hyperparameters,
-        scores=quality(fit).scores(float(np.prod(record.scaling.y_scale**2))),
+        scores=quality(fit).scores(record.scaling.log_variance),
         converged=fit.converged,
         iterations=fit.iterations,
         **{**report, "warnings": [*report.get("warnings", ()), *unfinished * (not fit.converged)]},

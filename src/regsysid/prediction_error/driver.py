@@ -23,6 +23,8 @@ from regsysid.dynamics.factors import compressed
 _LEAST_DAMPING = 1e-14
 _FIRST_DAMPING = 1e-6
 _MOST_DAMPING = 1e12
+_MOST_STALLS = 3
+"""Steps in a row that may gain next to nothing. In a curved valley each one promises more."""
 _NEAR = 0.02
 """A search that runs out of steps has converged if one more would gain fewer noise variances."""
 
@@ -182,7 +184,7 @@ def gauss_newton(
             "The predictor diverges at the starting point. Start from a stable model."
         )
     objective = loss + penalty.at(theta) if penalty else loss
-    damping, taken = _FIRST_DAMPING, 0
+    damping, taken, stalls = _FIRST_DAMPING, 0, 0
     while True:
         normal = structure.linearize(theta)
         local = _Local(penalty.added_to(normal, theta) if penalty else normal, theta, bounds)
@@ -194,6 +196,9 @@ def gauss_newton(
             trial, gain = local.step(damping)
         if gain <= enough or taken == iterations:
             converged = gain <= max(enough, _NEAR * variance)
+            return Solution(theta, loss, objective, normal, penalty, converged, taken, gain)
+        if stalls == _MOST_STALLS:
+            converged = local.is_settled(variance)
             return Solution(theta, loss, objective, normal, penalty, converged, taken, gain)
 
         growth = 4.0
@@ -208,6 +213,7 @@ def gauss_newton(
                 converged = local.is_settled(variance)
                 return Solution(theta, loss, objective, normal, penalty, converged, taken)
 
+        stalls = stalls + 1 if objective - trial_objective <= enough else 0
         agreement = (objective - trial_objective) / gain
         damping = max(damping * max(0.1, 1 - (2 * min(agreement, 1) - 1) ** 3), _LEAST_DAMPING)
         theta, loss, objective, taken = trial, trial_loss, trial_objective, taken + 1

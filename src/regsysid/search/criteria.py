@@ -24,7 +24,7 @@ class Quality(NamedTuple):
     samples: float
     outputs: int = 1
 
-    def scores(self, scale: float = 1.0) -> dict[str, float]:
+    def scores(self, log_scale: float = 0.0) -> dict[str, float]:
         """V as "loss", and the criteria in MATLAB's forms::
 
             AIC  = N·ln V + 2p + N·ny·(ln 2π + 1)
@@ -33,11 +33,11 @@ class Quality(NamedTuple):
             FPE  = V·(1 + p/N)/(1 − p/N)
 
         Args:
-            scale: What turns V into the user's units: the product of the outputs' variances.
+            log_scale: ln of what turns V into the user's units: ``Scaling.log_variance``.
         """
         p, n = self.parameters, self.samples
-        variance = max(self.variance, EXACT_VARIANCE**self.outputs)
-        log_variance = math.log(variance) + math.log(scale)
+        variance = max(self.variance, EXACT_VARIANCE**self.outputs, 1e-300)
+        log_variance, scale = math.log(variance) + log_scale, bounded_exp(log_scale)
         misfit = n * (log_variance + self.outputs * (math.log(2 * math.pi) + 1))
         return {
             "loss": self.variance * scale,
@@ -46,6 +46,11 @@ class Quality(NamedTuple):
             "bic": misfit + p * math.log(n),
             "fpe": variance * scale * (n + p) / (n - p) if n > p else math.inf,
         }
+
+
+def bounded_exp(log_scale: float) -> float:
+    """A scale that is kept within the range of a float, so that scaled losses keep their order."""
+    return math.exp(min(max(log_scale, -650), 650))
 
 
 def shows_effect(gain: float, parameters: float, samples: float) -> bool:

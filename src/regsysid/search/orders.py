@@ -15,7 +15,7 @@ from regsysid._progress import track
 from regsysid._types import Array
 from regsysid.data.record import Record
 from regsysid.data.signals import counted
-from regsysid.search.criteria import CRITERIA, EXACT_VARIANCE, Quality
+from regsysid.search.criteria import CRITERIA, EXACT_VARIANCE, Quality, bounded_exp
 
 Fit = TypeVar("Fit")
 Orders = dict[str, int]
@@ -115,7 +115,7 @@ def search_orders(
         whole_grid: The most candidates that are all tried.
     """
     check_choice("criterion", criterion, CRITERIA)
-    scale = float(np.prod(record.scaling.y_scale**2))
+    log_scale = record.scaling.log_variance
     size = math.prod(map(len, choices.values()))
     validating = criterion == "cv" and size > 1
     training, held_back = _split(record) if validating else (record, record.weight)
@@ -123,9 +123,9 @@ def search_orders(
     def assess(orders: Orders) -> tuple[Fit, dict[str, float]]:
         found = fit(training, orders)
         measured = quality(found)
-        scores = {"parameters": measured.parameters, **measured.scores(scale)}
+        scores = {"parameters": measured.parameters, **measured.scores(log_scale)}
         if validating:
-            scores["cv"] = scale * _mean_square(errors(found, record), held_back)
+            scores["cv"] = bounded_exp(log_scale) * _mean_square(errors(found, record), held_back)
         return found, scores
 
     grid = Grid(choices, assess, criterion if size > 1 else "loss")
@@ -133,7 +133,7 @@ def search_orders(
     found, orders = grid.best()
     if validating:
         found = fit(record, orders)
-    return Chosen(found, orders, quality(found).scores(scale), grid.table() if size > 1 else ())
+    return Chosen(found, orders, quality(found).scores(log_scale), grid.table() if size > 1 else ())
 
 
 def _split(record: Record) -> tuple[Record, Array]:

@@ -93,12 +93,15 @@ class PolynomialErrors:
         """The loss over the sum of squares, at a point where the predictor is stable."""
         return math.exp(min(barrier(theta, *self._barrier, 0.0, _NO_SUMS) / self.rows, 100))
 
-    def linearize(self, theta: Array, measured: bool = False) -> NormalEquations:
-        """With ``measured``, the normal equations are those of a Steiglitz–McBride step."""
-        sums, (table, count) = self._summed(lambda run: run.sums(measured)), self._barrier
-        scale = self._squares / (2 * self.rows)
-        total = barrier(theta, table[:0] if measured else table, count, scale, sums)
+    def linearize(self, theta: Array) -> NormalEquations:
+        sums = self._summed(_Run.sums)
+        total = barrier(theta, *self._barrier, self._squares / (2 * self.rows), sums)
         sums *= math.exp(min(total / self.rows, 100))
+        return NormalEquations(sums[:-1, :-1], sums[:-1, -1], self.rows)
+
+    def equation_errors(self) -> NormalEquations:
+        """The normal equations of a Steiglitz–McBride step from the latest point."""
+        sums = self._summed(lambda run: run.sums(measured=True))
         return NormalEquations(sums[:-1, :-1], sums[:-1, -1], self.rows)
 
     def coloured(self, noise: Prefilter) -> Array:
@@ -208,7 +211,7 @@ class _Run:
             errors = self.band(errors, np.array([0, len(errors)]))
         return ddot(errors, errors)
 
-    def sums(self, measured: bool) -> Array:
+    def sums(self, measured: bool = False) -> Array:
         """[J e]ᵀ[J e] over this experiment's parameters."""
         if self.band or self.gaps:
             return _products(self.blocks(measured))

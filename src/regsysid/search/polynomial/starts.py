@@ -36,6 +36,7 @@ class Starts:
     def __init__(self, errors: PolynomialErrors, pilot: Pilot, penalty: Quadratic | None) -> None:
         self.errors, self.orders, self.pilot, self.penalty = errors, errors.orders, pilot, penalty
         self.linear = self._all_but(*errors.denominators, *self.orders.places["d"])
+        self.with_d = self._all_but(*errors.denominators)
 
     def fresh(self) -> Iterator[Array]:
         """Starts from the record alone, the likeliest first."""
@@ -92,7 +93,7 @@ class Starts:
         groups = [[k, k + 1] for k in upper] + [[k] for k in real]
         groups += [list(pair) for pair in itertools.combinations(real, 2)]
         rests = [np.delete(roots, group) for group in groups]
-        losses = [self._solved(_replaced(theta, at, rest))[0] for rest in rests]
+        losses = [self._moved(theta, at, rest)[0] for rest in rests]
         probes = []
         for missing in (1, 2):
             ranked = [k for k in np.argsort(losses) if len(groups[k]) == missing]
@@ -103,7 +104,14 @@ class Starts:
 
     def _completed(self, theta: Array, at: slice, roots: Inexact) -> list[tuple[float, Array]]:
         probes = _REAL_PROBES if at.stop - at.start - len(roots) == 1 else _PAIR_PROBES
-        return [self._solved(_replaced(theta, at, np.append(roots, probe))) for probe in probes]
+        return [self._moved(theta, at, np.append(roots, probe)) for probe in probes]
+
+    def _moved(self, theta: Array, at: slice, roots: Inexact) -> tuple[float, Array]:
+        """The point solved with other roots in a denominator. D follows those of C."""
+        theta = theta.copy()
+        theta[at] = 0.0
+        theta[at][: len(roots)] = from_roots(roots)[1:]
+        return self._solved(theta, with_d=at == self.orders.places["c"][0])
 
     def _with(self, **polynomials: list[Array]) -> Array:
         theta = np.zeros(self.errors.size)
@@ -112,13 +120,14 @@ class Starts:
                 theta[at][: len(p) - 1] = p[1:]
         return theta
 
-    def _solved(self, theta: Array) -> tuple[float, Array]:
+    def _solved(self, theta: Array, with_d: bool = False) -> tuple[float, Array]:
         """The point with its linear parameters at their best, and the objective there."""
         loss = self.errors.loss(theta)
         if not math.isfinite(loss):
             return math.inf, theta
         loss += self.penalty.at(theta) if self.penalty else 0.0
-        gain, theta = self._step(self.errors.linearize(theta), theta, self.linear)
+        free = self.with_d if with_d else self.linear
+        gain, theta = self._step(self.errors.linearize(theta), theta, free)
         return loss - gain, theta
 
     def _iterated(self, theta: Array, with_noise: bool = True) -> Array:
@@ -133,7 +142,7 @@ class Starts:
             if not math.isfinite(self.errors.loss(theta)):
                 break
             theta, free = (
-                self._step(self.errors.linearize(theta, measured=True), theta, free)[1],
+                self._step(self.errors.equation_errors(), theta, free)[1],
                 later,
             )
             for at in self.errors.denominators:
@@ -156,13 +165,6 @@ class Starts:
         for at in places:
             free[at] = False
         return np.flatnonzero(free)
-
-
-def _replaced(theta: Array, at: slice, roots: Inexact) -> Array:
-    theta = theta.copy()
-    theta[at] = 0.0
-    theta[at][: len(roots)] = from_roots(roots)[1:]
-    return theta
 
 
 def _largest(roots: Inexact, count: int) -> Inexact:
