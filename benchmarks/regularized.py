@@ -23,18 +23,12 @@ from regsysid.studies.systems import random_system
 timed = partial(harness.timed, clock=time.process_time)
 
 
-def signals(samples, seed=0, channels=1, order=30):
+def signals(samples, seed=0):
     """A record in mid-run, with a white input and a tenth of the output's power in noise."""
     rng = np.random.default_rng([samples, seed])
-    poles = ("disc", "low")[seed % 2]
-    truth = [random_system(rng, order, poles).impulse(200) for _ in range(channels**2)]
-    truth, u = (
-        np.reshape(truth, (channels, channels, -1)),
-        rng.normal(size=(channels, samples + 199)),
-    )
-    y = np.array([sum(map(partial(np.convolve, mode="valid"), u, row)) for row in truth])
-    y += np.sqrt(0.1 * channels) * rng.normal(size=y.shape)
-    return u[:, 199:].T.squeeze().copy(), y.T.squeeze().copy(), truth.squeeze()
+    truth = random_system(rng, 30, ("disc", "low")[seed % 2]).impulse(200)
+    u = rng.normal(size=samples + 199)
+    return u[199:], np.convolve(u, truth, "valid") + np.sqrt(0.1) * rng.normal(size=samples), truth
 
 
 def low_pass(samples, seed):

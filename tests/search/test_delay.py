@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import regsysid as rs
 from regsysid.estimators.preparation import prepare
-from regsysid.search.delay import find_delays
+from regsysid.search.delay import _gains, find_delays
 
 
 def delays_of(u, y):
@@ -38,3 +38,18 @@ def test_loads_keep_their_direct_terms_beside_a_controller(loads):
     r, e, *w = np.random.default_rng(0).normal(size=(2 + loads, 1000))
     u = lfilter([1, -0.8], [1, -0.6], r - lfilter([0.5], [1, -0.8], e + sum(w)))
     assert delays_of(np.column_stack([*w, u]), r - u) == [[0] * loads + [1]]
+
+
+@given(st.integers(1, 5), st.integers(5, 12))
+def test_the_gain_of_each_window_matches_the_plain_formula(width, lags):
+    rng = np.random.default_rng(lags)
+    x, shared, moment = (
+        rng.normal(size=(lags, 30)),
+        rng.normal(size=(lags, 3)),
+        rng.normal(size=lags),
+    )
+    gram = x @ x.T + 0.1 * np.eye(lags)
+    windows = [slice(k, k + width) for k in range(lags - width + 1)]
+    expected = [moment[at] @ np.linalg.solve(gram[at, at], moment[at]) for at in windows]
+    raw = np.pad(x @ x.T + shared @ shared.T, (0, 1))[:-1, :-1]
+    np.testing.assert_allclose(_gains(raw, shared, moment, width, 0.1), expected)

@@ -1,6 +1,8 @@
 """The dead time from each input to each output."""
 
 import numpy as np
+from numba import njit
+from scipy.linalg.blas import dtrsm, dtrsv
 
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
@@ -64,30 +66,33 @@ class _Scan:
         self.floor = 1e-10 * self.rows
 
     def delays(self, lowest: list[int]) -> list[int]:
+        """Each input's window is placed in turn, given the others', for up to three rounds."""
         windows = [np.empty(0, np.int64)] * len(self.places)
         delays = [1] * len(windows)
-        for j, least in list(enumerate(lowest)) * min(len(windows), 3):
-            others = np.concatenate([self.always, *windows[:j], *windows[j + 1 :]])
-            first, last = self._window(self.places[j, least:], others)
-            windows[j] = self.places[j, least + first : least + last]
-            delays[j] = least + first if last else 1
+        for _ in range(min(len(windows), 3)):
+            before = np.concatenate(windows)
+            for j, least in enumerate(lowest):
+                others = np.concatenate([self.always, *windows[:j], *windows[j + 1 :]])
+                first, last = self._window(self.places[j, least:], others)
+                windows[j] = self.places[j, least + first : least + last]
+                delays[j] = least + first if last else 1
+            if np.array_equal(before, np.concatenate(windows)):
+                break
         return delays
 
     def _window(self, lags: Ints, others: Ints) -> tuple[int, int]:
         """The span of lags that matters, given the other regressors; empty if none does."""
-        known = self.sums[np.ix_(others, others)] + self.floor * np.eye(len(others))
-        cross = self.sums[np.ix_(np.append(lags, self.target), others)]
-        weights = np.linalg.solve(known, cross.T).T
-        raw = self.sums[lags[0] : lags[-1] + 1, lags[0] : lags[-1] + 1]
-        moment = self.sums[self.target, lags] - cross[:-1] @ weights[-1]
-        energy = self.sums[self.target, self.target] - cross[-1] @ weights[-1]
+        rows, at = self.sums[others], slice(lags[0], lags[-1] + 1)
+        known = np.linalg.cholesky(rows[:, others] + self.floor * np.eye(len(others)))
+        # The others explain shared·sharedᵀ of the sums among the lags and the target.
+        shared = dtrsm(1.0, known.T, np.column_stack([rows[:, at], rows[:, self.target]]).T, side=1)
+        raw, shared, own = self.sums[at, at], np.ascontiguousarray(shared[:-1]), shared[-1]
+        moment = self.sums[self.target, at] - shared @ own
+        energy = self.sums[self.target, self.target] - own @ own
 
-        spans = np.add.outer(np.arange(len(lags) - self.width + 1), np.arange(self.width))
-        grams = raw[spans[:, :, None], spans[:, None]] + self.floor * np.eye(self.width)
-        grams -= cross[spans] @ weights[spans].transpose(0, 2, 1)
-        gains = np.sum(moment[spans] * np.linalg.solve(grams, moment[spans, None])[..., 0], axis=1)
+        gains = _gains(raw, shared, moment, self.width, self.floor)
         losses = np.maximum(energy - gains, self.floor)
-        scores = self.rows * np.log(losses) + 4 * np.log1p(np.arange(len(spans)))
+        scores = self.rows * np.log(losses) + 4 * np.log1p(np.arange(len(gains)))
         best = int(np.argmin(scores))
         if scores[best] + 2 * self.width + 2 > self.rows * np.log(max(energy, self.floor)):
             return 0, 0
@@ -95,12 +100,37 @@ class _Scan:
         # In reverse order, each pivot of a Cholesky factor tests one lag given all the later ones.
         last = min(best + 2 * self.width, len(lags))
         noise = losses[best] / max(self.rows - len(others) - self.width, 1)
-        ridge = max(noise * np.trace(grams[best]) / gains[best], self.floor)
-        gram = raw[:last, :last] - cross[:last] @ weights[:last].T
+        gram = raw[:last, :last] - shared[:last] @ shared[:last].T
+        power = gram.diagonal()[best : best + self.width].sum() + self.width * self.floor
+        ridge = max(noise * power / gains[best], self.floor)
         root = np.linalg.cholesky(gram[::-1, ::-1] + ridge * np.eye(last))
-        explained = np.linalg.solve(root, moment[:last][::-1]) ** 2
+        explained = dtrsv(root.T, moment[:last][::-1], trans=1) ** 2
         rest = np.maximum(energy - np.cumsum(explained), self.floor)
         costs = (self.rows * np.log(rest) + np.cumsum(np.log(root.diagonal() ** 2 / ridge)))[::-1]
         delays = np.arange(last) + self.places.shape[1] - len(lags)
         costs += _SHORTER * delays + _UNUSUAL.take(delays, mode="clip")
         return int(np.argmin(costs[: best + self.width])), last
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+def _gains(raw: Array, shared: Array, moment: Array, width: int, floor: float) -> Array:
+    """mᵀ(G + floor·I)⁻¹m for each window of ``width`` lags, where G = raw − shared·sharedᵀ."""
+    band, gains = np.zeros((len(raw), width)), np.zeros(len(raw) - width + 1)
+    for k in range(len(raw)):
+        for step in range(min(width, len(raw) - k)):
+            total = raw[k, k + step] + floor * (step == 0)
+            for other in range(shared.shape[1]):
+                total -= shared[k, other] * shared[k + step, other]
+            band[k, step] = total
+    system = np.zeros((width, width + 1))
+    for start in range(len(gains)):
+        for i in range(width):
+            system[i, width] = moment[start + i]
+            for j in range(i, width):
+                system[i, j] = band[start + i, j - i]
+        for pivot in range(width):  # Gaussian elimination, on the upper triangle.
+            gains[start] += system[pivot, width] ** 2 / system[pivot, pivot]
+            for i in range(pivot + 1, width):
+                for j in range(i, width + 1):
+                    system[i, j] -= system[pivot, i] / system[pivot, pivot] * system[pivot, j]
+    return gains

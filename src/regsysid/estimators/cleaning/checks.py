@@ -43,7 +43,7 @@ def excitation_warnings(record: Record) -> list[str]:
 
 def _lone_period(u: Array) -> float:
     """The period, in samples, of a signal whose power is all at one frequency; else zero."""
-    if len(u) < 64 or not _may_be_sine(u[len(u) // 4 :][: min(len(u) // 2, 4096)]):
+    if len(u) < 64 or not _may_be_sine(u[len(u) // 4 :][: min(len(u) // 2, 2048)]):
         return 0.0
     for part in (u[:4096], u)[len(u) <= 4096 :]:
         spectrum = np.fft.rfft(part)
