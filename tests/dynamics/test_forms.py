@@ -79,3 +79,11 @@ def test_truncation_keeps_an_integrator_and_an_unstable_pole():
     assert_allclose(small.poles, [1.1, 1.0, 0.5], atol=0.3)
     assert_allclose(small.poles[:2], [1.1, 1.0], atol=1e-9)
     assert_allclose(truncate(system, 4).frequency(Z), system.frequency(Z), atol=1e-8)
+
+
+@pytest.mark.parametrize("poles", [[0.999, 0.99, 0.98, 0.97, 0.95], [0.999, 0.998, 0.997, 0.996]])
+def test_a_polynomial_with_crowded_poles_is_balanced(poles):
+    system, z = Polynomials.of([0, np.poly(poles).sum()], f=np.poly(poles)), 1.001 * Z / abs(Z)
+    balanced = Balanced(system.plant()).truncated(len(poles))
+    assert_allclose(balanced.frequency(z)[..., 0], system.frequency(z)[..., 0], atol=1e-3)
+    assert balanced.radius == pytest.approx(0.999, abs=1e-4)

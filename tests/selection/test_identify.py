@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 import regsysid as rs
 
@@ -175,3 +175,10 @@ def test_outputs_that_are_multiples_of_each_other_are_fitted():
     y = np.outer(lfilter([0, 0, 0.3], [1, -0.7], u), [1, -2]) + 1e-7 * signals(27)[1:].T
     y[[5, 16]] = np.nan
     assert_allclose(rs.identify(rs.Data(u, y)).gain, [[1], [-2]], rtol=0.05)
+
+
+def test_a_smooth_record_is_not_exact_for_being_easy_to_predict():
+    u, d = sosfilt(butter(4, 0.004, output="sos"), signals(5000)[:2])[:, 1000:]
+    model = rs.identify(rs.Data(u, lfilter([0, 0.01], [1, -0.99], u) + 0.2 * d))
+    assert "exactly" not in str(model.report)
+    assert len(model.report.candidates) > 3

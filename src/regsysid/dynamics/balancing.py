@@ -1,5 +1,6 @@
 """Balanced truncation by square roots (Laub, Heath, Paige and Ward, 1987)."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -88,15 +89,18 @@ def gramian_root(A: Array, B: Array, doublings: int = 40) -> Array:
 
 
 def _split(system: StateSpace) -> tuple[StateSpace, StateSpace]:
-    """Two systems in parallel: the poles that are kept, and the others with D."""
-    A, basis, inverse, n = system.A, np.eye(system.order), np.eye(system.order), 0
-    if system.radius >= _KEPT:
-        A, basis, n = schur(A, sort=lambda real, imaginary: np.hypot(real, imaginary) >= _KEPT)
-        inverse = basis.T.copy()
-        if 0 < n < len(A):
-            coupling = solve_sylvester(A[:n, :n], -A[n:, n:], -A[:n, n:])
-            basis[:, n:] += basis[:, :n] @ coupling
-            inverse[:n] -= coupling @ inverse[n:]
+    """Two systems in parallel: the poles that are kept, and the others with D.
+
+    Both are in Schur form, whose powers keep their poles. Those of a companion form may not.
+    """
+    A, basis, n = system.A, np.eye(0), 0
+    if system.order:
+        A, basis, n = schur(A, sort=lambda real, imaginary: math.hypot(real, imaginary) >= _KEPT)
+    inverse = basis.T.copy()
+    if 0 < n < len(A):
+        coupling = solve_sylvester(A[:n, :n], -A[n:, n:], -A[:n, n:])
+        basis[:, n:] += basis[:, :n] @ coupling
+        inverse[:n] -= coupling @ inverse[n:]
     B, C, K = inverse @ system.B, system.C @ basis, inverse @ system.K
     return (
         StateSpace.of(A[:n, :n], B[:n], C[:, :n], K=K[:n], lags=system.lags),

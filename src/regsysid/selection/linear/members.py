@@ -26,6 +26,7 @@ from regsysid.search.delay import find_delays
 from regsysid.search.ladder import STRUCTURES, climb, refit
 from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.state_space.subspace import subspace
+from regsysid.selection.linear.integrators import GROWTH
 from regsysid.selection.linear.survey import Survey
 
 MODAL = "modal average"
@@ -67,10 +68,17 @@ class Member:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it leaves no error, with samples to spare."""
-        model = self.model
-        spare = model.report.samples * len(model.y0) - len(model.entries)
-        return bool(spare > 5 and model.noise_covariance.diagonal().max() < _EXACT)
+        """Whether it leaves no error, with samples to spare.
+
+        A very smooth record is easy to predict one step ahead, so the noise at the output counts.
+        """
+        model, samples = self.model, self.model.report.samples
+        noise = model.noise_covariance.diagonal().max()
+        if samples * len(model.y0) - len(model.entries) <= 5 or noise >= _EXACT:
+            return False
+        colour = model.innovations_form.noise()
+        lasting = samples if colour.radius < 1 + GROWTH / samples else 1
+        return bool(noise * np.sum(colour.impulse(colour.memory(lasting)) ** 2) < 1e4 * _EXACT)
 
 
 def candidates(survey: Survey) -> list[Member]:
