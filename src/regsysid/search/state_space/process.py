@@ -48,7 +48,7 @@ def fit_process(
             started(errors, family, _rough(family, at_rest, *start))
             for start in track(starts, "Trying starting points")
         )
-        fit = _polished(family, minimize(min(found, key=_variance), 30, _ROUGH))
+        fit = _polished(family, min(found, key=_variance))
         for theta in () if fit.is_exact else family.mirrored(fit.theta):
             fit = min(fit, _polished(family, started(errors, family, theta)), key=_variance)
         if (theta := family.ordered(fit.theta)).tolist() != fit.theta.tolist() or not fit.converged:
@@ -97,10 +97,13 @@ def _polished(family: ProcessFamily, fit: Fit) -> Fit:
     """Search each whole sample of dead time near a fit on its own, where the errors are smooth."""
     if not family.code.delay:
         return minimize(fit)
-    errors, lags = fit.errors, np.maximum(fit.system.lags, 1)
-    longest = int(np.diff(errors.record.bounds).max()) - 3
+    fit = minimize(replace(fit, family=family), 30, _ROUGH)
+    errors, longest = fit.errors, int(np.diff(fit.errors.record.bounds).max()) - 3
     if not errors.at_rest:  # The inputs before an experiment are unknown too.
-        errors = Innovations(errors.record, min(int(lags.max()) + 1, longest), False, errors.band)
+        skip = min(int(fit.system.lags.max(initial=max(errors.skip, 1))) + 1, longest)
+        errors = Innovations(errors.record, skip, False, errors.band)
+        fit = minimize(_moved(fit, errors, family, fit.theta), 30, _ROUGH)
+    lags = np.maximum(fit.system.lags, 1)
     best = minimize(_moved(fit, errors, replace(family, lags=lags), fit.theta))
     for way, (j, place) in product((-1, 1), enumerate(family.places("Td"))):
         while 1 <= lags[j] + way <= longest and not best.is_exact:
