@@ -143,3 +143,16 @@ def test_the_fingerprint_is_the_hash_that_saved_models_hold():
     total = sum(row * 0x9E3779B97F4A7C15**power for power, row in enumerate(mixed, 1))
     assert fingerprint(rs.Data(y, y)) == (total % 2**64 >> 12,)
     assert fingerprint(rs.Data(y, np.arange(LENGTH) % 3)) == ()
+
+
+def test_the_liveliest_window_has_measured_outputs():
+    _, u, y = signals(0, 2000)
+    u[:900], y[:900] = 5 * u[:900], np.nan
+    assert prepare(rs.Data(u, y)).liveliest(400).weight.mean() > 0.3
+
+
+def test_many_outputs_in_small_units_have_finite_scores():
+    rng, u, _ = signals(0)
+    y = 1e-3 * (u[:, None] + rng.normal(size=(400, 60)))
+    small, large = (rs.fir(rs.Data(u, x), 1, 0, None).report.scores for x in (y, 1e3 * y))
+    assert large["aic"] - small["aic"] == pytest.approx(400 * 60 * np.log(1e6))

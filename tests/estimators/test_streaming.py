@@ -74,3 +74,10 @@ def test_inputs_that_move_in_turn_and_a_sensor_that_is_out_for_whole_pieces(in_p
     y[:3100] = np.nan
     in_pieces()
     assert_allclose(rs.fir(rs.Data(u, y)).gain, [[5, 10]], rtol=0.02)
+
+
+def test_a_lone_short_pulse_is_not_overlooked(in_pieces):
+    u = 1.0 * (abs(np.arange(N) - 4530) < 5)
+    y = lfilter([0, 1], [1, -0.8], u) + 0.01 * np.random.default_rng(0).normal(size=N)
+    in_pieces()
+    assert rs.arx(rs.Data(u, y), 1, 1, 1, prior=None).gain == pytest.approx(5, 0.05)

@@ -98,12 +98,14 @@ class Record:
         )
 
     def liveliest(self, rows: int) -> "Record":
-        """The window of at most so many rows in which the inputs vary most."""
+        """The window of at most so many rows where the inputs vary and the outputs are measured."""
         if len(self) <= rows:
             return self
         starts = np.linspace(0, len(self) - rows, 2 * (len(self) // rows) + 1).astype(int)
-        variances = [self.u[a : a + rows : 1 + rows // 499].var(axis=0) for a in starts]
-        start = starts[np.argmax(np.log(np.array(variances) + 1e-12).sum(axis=1))]
+        variances = np.array([self.u[a : a + rows : 1 + rows // 499].var(axis=0) for a in starts])
+        seen = np.array([np.ones(rows) @ self.weight[a : a + rows] for a in starts]) / rows
+        merits = np.log(variances + 1e-12).sum(axis=1) + 2 * np.log(seen + 1e-12).sum(axis=1)
+        start = starts[np.argmax(merits)]
         return self.window(start, start + rows)
 
     def without(self, start: int, stop: int) -> "Record":

@@ -35,8 +35,13 @@ def scaled(x: Array, mean: Array, scale: Array) -> tuple[Array, list[int]]:
     return np.nan_to_num(interpolate_missing(result), copy=False), missing
 
 
+def summarized(x: Array) -> Array:
+    """The count, the mean and the standard deviation of each channel's samples that aren't NaN."""
+    return _summary(_frozen(x))
+
+
 def _mean_and_scale(x: Array, names: Sequence[str], role: str, centre: bool) -> tuple[Array, Array]:
-    summary = _summary(_frozen(x))
+    summary = summarized(x)
     if not centre:
         summary[1], summary[2] = 0.0, np.hypot(summary[1], summary[2])
     for name, count, mean, scale in zip(names, *summary.tolist(), strict=True):
@@ -65,10 +70,7 @@ def _frozen(x: Array) -> Array:
 
 @_compiled
 def _summary(x: Array) -> Array:
-    """The count, the mean and the standard deviation of each channel's samples that aren't NaN.
-
-    The sums are taken about the first such sample, so that a large mean costs no digits.
-    """
+    """The sums are taken about the first measured sample, so that a large mean costs no digits."""
     flat, channels = x.reshape(-1), x.shape[1]
     width = _LANES * channels
     work = np.zeros((4, width))

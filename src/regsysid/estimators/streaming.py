@@ -12,6 +12,7 @@ from regsysid._types import Array
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.estimators.preparation import Faults, check_usable, mended, prepare, stacked
+from regsysid.estimators.scaling import summarized
 from regsysid.regression.arx.sums import Stretch, stretches
 
 PIECE = 2**18 - 1
@@ -77,14 +78,10 @@ def _pieces(data: Data, task: str) -> Iterator[tuple[int, Runs]]:
 
 def _liveliest(data: Data) -> Runs:
     """The pieces in which the inputs vary most, and those in which the outputs are measured."""
-    inputs = len(data.inputs)
     best: dict[int, tuple[float, int, Runs]] = {}
     for number, (_, runs) in enumerate(_pieces(data, "Scanning")):
-        x = np.hstack([np.concatenate([run[k][::61] for run in runs]) for k in (0, 1)])
-        known = ~np.isnan(x)
-        x = np.where(known, x, np.nansum(x, axis=0) / np.maximum(known.sum(axis=0), 1))
-        merits = [*(len(x) * x[:, :inputs].var(axis=0)), *known[:, inputs:].sum(axis=0)]
-        for signal, merit in enumerate(merits):
+        (counts, _, spreads), (measured, _, _) = map(summarized, stacked(runs))
+        for signal, merit in enumerate([*np.nan_to_num(counts * spreads**2), *measured]):
             # A piece must be clearly better, so that an even record needs only its first.
             if signal not in best or merit > 2 * best[signal][0]:
                 best[signal] = merit, number, runs
