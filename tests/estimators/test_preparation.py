@@ -9,7 +9,7 @@ import regsysid as rs
 from regsysid.data.fingerprint import LENGTH, fingerprint
 from regsysid.estimators.cleaning.pilot import fit_pilot
 from regsysid.estimators.preparation import prepare
-from regsysid.estimators.scaling import scaled, scaling_of
+from regsysid.estimators.scaling import scale_into, scaling_of
 
 seeds = st.integers(0, 9999)
 
@@ -123,7 +123,7 @@ def test_scaling_matches_the_plain_formulas(seed, count, channels, level):
     assert_allclose(units.y_mean, np.nanmean(y, axis=0), 1e-14, 1e-14)
     assert_allclose(units.y_scale, np.nanstd(y, axis=0), 1e-12)
     assert_allclose(about_zero.u_scale, np.sqrt(np.mean(u**2, axis=0)), 1e-12)
-    found, missing = scaled(y, units.y_mean, units.y_scale)
+    missing = scale_into(found := np.empty(y.shape), y, units.y_mean, units.y_scale)
     assert_allclose(np.where(np.isnan(y), np.nan, found), (y - units.y_mean) / units.y_scale)
     assert missing == [1] + [0] * (channels - 1)
     assert np.isfinite(found).all()

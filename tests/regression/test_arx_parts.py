@@ -56,7 +56,7 @@ def test_errors_are_those_of_the_equation():
 @pytest.mark.parametrize("prior", [None, "TC"])
 def test_a_model_does_not_keep_its_record_for_its_covariance(prior):
     data = record()
-    samples = weakref.ref(data.y)
+    samples = weakref.ref(data.y.base)
     fit = fit_arx(data, 2, 2, 1, prior)
     model = arx_model(data, fit, fit.penalty if prior else None)
     del data, fit

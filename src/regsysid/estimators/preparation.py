@@ -16,7 +16,7 @@ from regsysid.data.signals import Signals, counted
 from regsysid.estimators.cleaning.checks import excitation_warnings
 from regsysid.estimators.cleaning.outliers import find_wild
 from regsysid.estimators.cleaning.smoothing import filled, unseen
-from regsysid.estimators.scaling import FEWEST, scaled, scaling_of
+from regsysid.estimators.scaling import FEWEST, scale_into, scaling_of
 
 _FEWEST_TO_CLEAN = 20
 """Below this, no pilot model can be fitted: nothing counts as wild, and holes are interpolated."""
@@ -106,10 +106,13 @@ def mended(
 
     def bridged(y: Array) -> tuple[Record, list[int]]:
         scaling = units or scaling_of(u, y, signals, offset)
-        inputs, u_holes = scaled(u, scaling.u_mean, scaling.u_scale)
-        outputs, y_holes = scaled(y, scaling.y_mean, scaling.y_scale)
-        weight = 1.0 - np.isnan(y) if any(y_holes) else np.ones(y.shape)
-        return Record(inputs, outputs, weight, bounds, scaling, signals, offset), u_holes + y_holes
+        # One allocation, which is reused where three of a long record would be paged in afresh.
+        store = np.empty(u.size + 2 * y.size)
+        inputs, rest = store[: u.size].reshape(u.shape), store[u.size :].reshape(2, *y.shape)
+        missing = scale_into(inputs, u, scaling.u_mean, scaling.u_scale)
+        missing += scale_into(rest[0], y, scaling.y_mean, scaling.y_scale)
+        rest[1] = ~np.isnan(y) if any(missing) else 1.0
+        return Record(inputs, rest[0], rest[1], bounds, scaling, signals, offset), missing
 
     record, missing = bridged(y)
     faults, lost = Faults(missing), np.isnan(u) if any(missing) else np.zeros(u.shape, bool)

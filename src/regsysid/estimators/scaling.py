@@ -24,15 +24,15 @@ def scaling_of(u: Array, y: Array, signals: Signals, offset: bool) -> Scaling:
     return Scaling(*inputs, *_mean_and_scale(y, signals.outputs, "output", offset))
 
 
-def scaled(x: Array, mean: Array, scale: Array) -> tuple[Array, list[int]]:
-    """(x − mean)/scale with its holes bridged by straight lines, and how many each channel had.
+def scale_into(out: Array, x: Array, mean: Array, scale: Array) -> list[int]:
+    """Write (x − mean)/scale with its holes bridged by straight lines, and count each channel's.
 
     A channel with no sample at all stays at its mean.
     """
-    if not _scale(_frozen(x), mean, scale, result := np.empty(x.shape)):
-        return result, [0] * x.shape[1]
-    missing = [int(np.count_nonzero(holes)) for holes in np.isnan(x).T]
-    return np.nan_to_num(interpolate_missing(result), copy=False), missing
+    if not _scale(_frozen(x), mean, scale, out):
+        return [0] * x.shape[1]
+    out[:] = np.nan_to_num(interpolate_missing(out), copy=False)
+    return [int(np.count_nonzero(holes)) for holes in np.isnan(x).T]
 
 
 def summarized(x: Array) -> Array:
