@@ -5,10 +5,20 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 from regsysid._errors import EstimationError
-from regsysid.prediction_error.driver import DenseStructure, Quadratic, gauss_newton
+from regsysid.prediction_error.driver import NormalEquations, Quadratic, gauss_newton
 
 
-class Linear(DenseStructure):
+class Dense:
+    def loss(self, theta):
+        errors = self.errors(theta)
+        return np.inf if errors is None else errors @ errors
+
+    def linearize(self, theta):
+        jacobian = self.jacobian(theta)
+        return NormalEquations(jacobian.T @ jacobian, self.errors(theta) @ jacobian, len(jacobian))
+
+
+class Linear(Dense):
     def __init__(self, regressors, y):
         self.regressors, self.y = regressors, y
 
@@ -19,7 +29,7 @@ class Linear(DenseStructure):
         return self.regressors
 
 
-class Decay(DenseStructure):
+class Decay(Dense):
     """y = gain·pole^t, with poles past a limit rejected."""
 
     time = np.arange(50.0)
@@ -98,12 +108,16 @@ def test_redundant_parameters_get_a_vast_variance():
 
 
 def test_a_search_ends_when_its_steps_keep_gaining_next_to_nothing():
-    class Overpromising(Linear):
-        def loss(self, theta):
-            self.calls = getattr(self, "calls", 0) + 1
-            return 100 - 1e-9 * self.calls + 0 * super().loss(0 * theta)
+    class Overpromising:
+        value = 1.0
 
-    plain = regression(0)
-    found = gauss_newton(Overpromising(plain.regressors, plain.y), np.zeros(5))
+        def loss(self, theta):
+            self.value -= 1e-9
+            return self.value
+
+        def linearize(self, theta):
+            return NormalEquations(np.eye(2), np.full(2, 0.5), 100)
+
+    found = gauss_newton(Overpromising(), np.zeros(2))
     assert found.iterations == 3
     assert not found.converged

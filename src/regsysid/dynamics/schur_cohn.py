@@ -1,11 +1,9 @@
 """The compiled Schur–Cohn recursion, from a polynomial to its reflection coefficients."""
 
 import numpy as np
-from numba import njit
 
+from regsysid._compiled import compiled
 from regsysid._types import Array
-
-compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 
 
 @compiled

@@ -1,14 +1,13 @@
 """The Gauss–Newton driver behind every prediction-error method.
 
 It minimizes ‖e(θ)‖² + (θ − θ*)ᵀP(θ − θ*) by Levenberg–Marquardt steps. A structure supplies the
-weighted errors e = y − ŷ(θ), and the Jacobian J = ∂ŷ/∂θ of its predictions or their sums.
+sums of products of its weighted errors e = y − ŷ(θ) and of the Jacobian J = ∂ŷ/∂θ.
 
 By convention θ lists the model's parameters first, and nuisance parameters (offsets, initial
 states) after them. Penalties and covariances refer to the leading ones.
 """
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -45,34 +44,6 @@ class Structure(Protocol):
 
     def linearize(self, theta: Array) -> NormalEquations:
         """The normal equations, always at the point that ``loss`` was last given."""
-
-
-class DenseStructure(ABC):
-    """A structure whose Jacobian is small enough to hold whole."""
-
-    rows: float | None = None
-    """How many errors count, if some have no weight."""
-
-    @abstractmethod
-    def errors(self, theta: Array) -> Array | None:
-        """The weighted errors y − ŷ, (rows,), or None to reject the point."""
-
-    @abstractmethod
-    def jacobian(self, theta: Array) -> Array:
-        """The weighted ∂ŷ/∂θ, (rows, parameters), at the point that ``errors`` was last given."""
-
-    def loss(self, theta: Array) -> float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            errors = self.errors(theta)
-            if errors is None:
-                return math.inf
-            self._errors = errors
-            return float(errors @ errors)
-
-    def linearize(self, theta: Array) -> NormalEquations:
-        jacobian = self.jacobian(theta)
-        rows = self.rows or len(jacobian)
-        return NormalEquations(jacobian.T @ jacobian, jacobian.T @ self._errors, rows)
 
 
 class Quadratic(NamedTuple):

@@ -12,7 +12,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
+from regsysid._compiled import FLOOR, compiled
 from regsysid._errors import EstimationError
 from regsysid._types import Array, Ints
 
@@ -28,13 +30,12 @@ class Prefilter:
 
     def stream(self, signals: int) -> Callable[[Array], None]:
         """A function that filters successive blocks, (signals, samples), in place and from rest."""
-        from regsysid.prediction_error.filters import filter_rows
 
         states = [np.zeros((signals, len(numerator))) for numerator, _ in self.sections]
 
         def advance(block: Array) -> None:
             for (numerator, denominator), state in zip(self.sections, states, strict=True):
-                filter_rows(numerator, denominator, block, state)
+                _filter_rows(numerator, denominator, block, state)
 
         return advance
 
@@ -101,3 +102,19 @@ def noise_filter(errors: Array, bounds: Ints) -> Prefilter:
             best = score, a, variance
     _, a, variance = best
     return Prefilter(((math.sqrt(variance) * np.eye(len(a))[0], a),))
+
+
+@compiled
+def _filter_rows(numerator: Array, denominator: Array, block: Array, state: Array) -> None:
+    """Filter each row in place, and carry on its state, which is as long as the polynomials.
+
+    Each recursion waits on itself, so a few rows take turns.
+    """
+    for top in range(0, len(block), 4):
+        for t in range(block.shape[1]):
+            for i in range(uint64(top), uint64(min(top + 4, len(block)))):
+                given = block[i, t] + FLOOR
+                out = block[i, t] = state[i, 0] + numerator[0] * given
+                for k in range(1, len(numerator)):
+                    carried = state[i, uint64(k)] + numerator[uint64(k)] * given
+                    state[i, uint64(k - 1)] = carried - denominator[uint64(k)] * out

@@ -185,11 +185,11 @@ class Grid(Generic[Fit]):
     ) -> None:
         """Try every candidate of a small grid, or walk over a larger one."""
         if math.prod(map(len, self.choices.values())) <= whole_grid:
-            self.sweep()
+            self._sweep()
         else:
             self.walk(start, moves)
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         points = list(itertools.product(*(range(len(c)) for c in self.choices.values())))
         for point in track(points, "Trying orders") if len(points) > 1 else points:
             self._improves(point)

@@ -16,10 +16,10 @@ import math
 
 import numpy as np
 
+from regsysid._compiled import compiled
 from regsysid._types import Array
 from regsysid.data.record import Record
 from regsysid.dynamics.schur_cohn import reflections
-from regsysid.prediction_error.filters import compiled
 
 _WEIGHT = 2.0
 """The likelihood has 1, but short records give better models with more."""

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regsysid._compiled import compiled
 from regsysid._types import Array
-from regsysid.prediction_error.filters import compiled
 from regsysid.prediction_error.polynomial.orders import Orders
 
 _DIFFERENCE = 1e-8

@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
+from regsysid._compiled import FLOOR, compiled
 from regsysid._types import Array, Ints
 from regsysid.dynamics.schur_cohn import roots_within
-from regsysid.prediction_error.filters import FLOOR, compiled
 
 ROWS = 7
 SIGNAL, DISTURBANCE, ERROR, BY_A, BY_C, BY_D, BY_Z = range(ROWS)

@@ -1,0 +1,9 @@
+"""How recursions are compiled."""
+
+from numba import njit
+
+compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+"""Cached, with sums kept in their order, and with NumPy's infinities in place of exceptions."""
+
+FLOOR = 1e-100
+"""Added in a recursion: a response that died away would go on in slow, subnormal numbers."""
