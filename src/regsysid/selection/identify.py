@@ -19,8 +19,8 @@ from regsysid.selection.linear import account
 from regsysid.selection.linear.choice import choose
 from regsysid.selection.linear.combination import average, simplest
 from regsysid.selection.linear.findings import is_nonlinear
-from regsysid.selection.linear.integrators import snapped, with_integrators
-from regsysid.selection.linear.leftovers import diverges, leftovers, noise_model
+from regsysid.selection.linear.integrators import diverges, snapped, with_integrators
+from regsysid.selection.linear.leftovers import leftovers, noise_model
 from regsysid.selection.linear.survey import Survey
 
 
@@ -71,7 +71,7 @@ def _linear(given: Record) -> LinearModel:
     delays = [member.delays for member in choice.members]
     findings, silent = {"feedback": survey.feedback}, np.zeros(outputs, bool) | choice.silent
     rest: dict[str, Any]
-    if diverges(model.plant, record):
+    if diverges(model.plant, len(record)):
         # Only the predictor can be run, so the noise model and operating point stay the fit's own.
         sources = [replace(sources[0], weight=1.0)]
         plant = simplest(model.innovations_form, sources, record, delays, np.full(outputs, np.inf))

@@ -14,8 +14,12 @@ from regsysid.models.linear import LinearModel
 from regsysid.regression.lagged import with_ones
 from regsysid.search.ladder import STRUCTURES
 from regsysid.selection.linear.findings import unmoved
-from regsysid.selection.linear.integrators import integrates, integrating_plant, may_integrate
-from regsysid.selection.linear.leftovers import diverges
+from regsysid.selection.linear.integrators import (
+    diverges,
+    integrates,
+    integrating_plant,
+    may_integrate,
+)
 from regsysid.selection.linear.members import MODAL, Member, candidates
 from regsysid.selection.linear.survey import Survey
 from regsysid.selection.linear.weights import folds, held_back_errors, shares
@@ -56,7 +60,9 @@ def choose(survey: Survey) -> Choice:
         return Choice(members, "exact", one_step, sizes, weights)
 
     models = [member.model for member in members]
-    unstable = [k for k, m in enumerate(models) if survey.is_unstable and diverges(m.plant, record)]
+    unstable = [
+        k for k, m in enumerate(models) if survey.is_unstable and diverges(m.plant, len(record))
+    ]
     stable = [k for k, m in enumerate(models) if _settles(m, record)]
     slow = [k for k, m in enumerate(models) if _may_integrate(m, record)]
     if not stable + slow + unstable:
@@ -115,7 +121,7 @@ def _settles(model: LinearModel, record: Record) -> bool:
 
 
 def _may_integrate(model: LinearModel, record: Record) -> bool:
-    if model.report.method not in STRUCTURES or diverges(model.plant, record):
+    if model.report.method not in STRUCTURES or diverges(model.plant, len(record)):
         return False
     return may_integrate(model.bands.spreads[0], len(record))
 

@@ -10,10 +10,15 @@ from regsysid._types import Array
 from regsysid.dynamics.statespace import StateSpace
 from regsysid.models.uncertainty import Bands, Spread
 
-GROWTH = 5.0
+_GROWTH = 5.0
 """A pole within this over the number of samples of 1 may be an integrator's."""
 _REACH = 4.0
 """By how many standard deviations a stable estimate may be moved."""
+
+
+def diverges(system: StateSpace, samples: int) -> bool:
+    """Whether a free run over so many samples grows faster than an integrator's."""
+    return system.radius > 1 + _GROWTH / samples
 
 
 def may_integrate(spread: Spread, samples: int) -> bool:
@@ -32,7 +37,7 @@ def integrates(spread: Spread, samples: int) -> bool:
         clear |= len(conditions) > 2 or bool(slowest < 0.7 * abs(values[1]) / samples)
     if not clear:
         return False
-    inputs, z = slice(spread.system.shape[1]), 1 + np.array([2, 6], complex) * GROWTH / samples
+    inputs, z = slice(spread.system.shape[1]), 1 + np.array([2, 6], complex) * _GROWTH / samples
     value = spread.system.frequency(z)[..., inputs]
     std = Bands(spread.system, (spread,)).frequency(z, value, inputs)[0]
     return bool(((abs(value[0]) > 5 * std[0]) & (abs(value[0]) > 1.5 * abs(value[1]))).any())
@@ -65,7 +70,7 @@ def _conditions(spread: Spread, samples: int) -> Iterator[Array]:
     vector = spread.system.vector
     places = spread.system.unpack(np.arange(len(vector)))
     for at in (*places["a"].diagonal().T, *places["f"].reshape(-1, places["f"].shape[-1])):
-        if count := int(np.sum(abs(np.roots(vector[at]) - 1) < GROWTH / samples)):
+        if count := int(np.sum(abs(np.roots(vector[at]) - 1) < _GROWTH / samples)):
             rows = np.zeros((count + 1, len(vector)))
             rows[:, at] = np.vander(np.arange(len(at)), count + 1, increasing=True).T
             yield rows

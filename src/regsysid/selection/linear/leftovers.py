@@ -15,7 +15,6 @@ from regsysid.regression.arx import Fitter
 from regsysid.regression.arx.poles import nearest_stable
 from regsysid.regression.lagged import Lags, full_rows, regressors, with_ones
 from regsysid.search.arx import choose
-from regsysid.selection.linear.integrators import GROWTH
 
 _LONGEST_START = 5000
 
@@ -26,11 +25,6 @@ class Leftovers(NamedTuple):
     offset: Array
     input_offset: Array
     disturbance: Array
-
-
-def diverges(plant: StateSpace, record: Record) -> bool:
-    """Whether a free run over the record grows faster than an integrator's."""
-    return plant.radius > 1 + GROWTH / len(record)
 
 
 def misses(plant: StateSpace, record: Record, whole: StateSpace | None = None) -> Array:

@@ -22,11 +22,12 @@ from regsysid.prediction_error.state_space.black_box import refine
 from regsysid.prediction_error.state_space.innovations import Innovations
 from regsysid.regression.arx import ArxFit, Fitter, fit_arx
 from regsysid.search.arx import choose
+from regsysid.search.criteria import EXACT_VARIANCE
 from regsysid.search.delay import find_delays
 from regsysid.search.ladder import STRUCTURES, climb, refit
 from regsysid.search.modal import ModalAverage, steps_for
 from regsysid.search.state_space.subspace import subspace
-from regsysid.selection.linear.integrators import GROWTH
+from regsysid.selection.linear.integrators import diverges
 from regsysid.selection.linear.survey import Survey
 
 MODAL = "modal average"
@@ -38,7 +39,7 @@ Poles of its own let an input explain a drift, and a refit that starts from them
 _COEFFICIENTS = 120
 """In a FIR model, and in each equation of a regularized ARX model with several channels."""
 _EXACT = 1e-12
-"""A noise variance that is rounding, on signals of unit variance."""
+"""A noise variance that may be a file's rounding, on signals of unit variance."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ class Member:
         if samples * len(model.y0) - len(model.entries) <= 5 or noise >= _EXACT:
             return False
         colour = model.innovations_form.noise()
-        lasting = samples if colour.radius < 1 + GROWTH / samples else 1
-        return bool(noise * np.sum(colour.impulse(colour.memory(lasting)) ** 2) < 1e4 * _EXACT)
+        if diverges(colour, samples):
+            return bool(noise < EXACT_VARIANCE)
+        return bool(noise * np.sum(colour.impulse(colour.memory(samples)) ** 2) < 1e4 * _EXACT)
 
 
 def candidates(survey: Survey) -> list[Member]:

@@ -11,7 +11,7 @@ from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.search.delay import find_delays, is_doubtful
 from regsysid.search.feedback import has_feedback, hides_feedback
 from regsysid.search.ladder import bic, climb
-from regsysid.selection.linear.leftovers import diverges
+from regsysid.selection.linear.integrators import diverges
 
 _ROWS = 1000
 """A slow record is averaged down to about so many rows for the modal average."""
@@ -59,7 +59,7 @@ class Survey:
         """Whether an unstable model predicts an output far better than the best stable one."""
         with suppress(EstimationError):
             return any(
-                diverges(one.system.plant(), self.record)
+                diverges(one.system.plant(), len(self.record))
                 and bic(one) + _MARGIN[self.feedback] < bic(other)
                 for one, other in zip(self.fits("ARMAX"), self.fits("BJ"), strict=True)
             )

@@ -10,10 +10,9 @@ from regsysid._types import Array, Complex
 from regsysid.data.record import Record
 from regsysid.models.linear import LinearModel
 from regsysid.prediction_error.runs import correlation_time
-from regsysid.selection.linear.integrators import integrating_plant
+from regsysid.selection.linear.integrators import diverges, integrating_plant
 from regsysid.selection.linear.leftovers import (
     centred,
-    diverges,
     leftovers,
     misses,
     whitened,
@@ -50,7 +49,7 @@ def held_back_errors(
 
     def errors_of(model: LinearModel) -> Array:
         with np.errstate(all="ignore"):
-            if diverges(model.plant, record):
+            if diverges(model.plant, len(record)):
                 errors = misses(model.plant, record, model.innovations_form if one_step else None)
             elif integrating:
                 plant = integrating_plant(model.bands.spreads[0], len(record))
