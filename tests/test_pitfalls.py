@@ -245,15 +245,17 @@ def test_a_step_with_a_flat_tail_is_not_condemned():
 
 
 @pytest.mark.parametrize("name", ["identify", "fir", "arx"])
-def test_a_single_sine_gives_wide_bands_elsewhere_and_a_warning(name):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_single_sine_gives_wide_bands_elsewhere_and_a_warning(name, seed):
     u = np.sin(0.3 * np.arange(500))
-    y = lfilter(*PLANT, u)[100:] + 0.02 * record(400)[0]
+    y = lfilter(*PLANT, u)[100:] + 0.02 * np.random.default_rng(seed).normal(size=400)
     with pytest.warns(rs.FitWarning, match="single sine"):
         model = EVERY[name](rs.Data(u[100:], y))
     w = np.array([0.3, 0.02, 1.5])
     response, truth = model.bode(w), abs(0.4 / (np.exp(1j * w) - 0.8))
     assert abs(response.value[0]) == pytest.approx(truth[0], rel=0.01)
     assert (response.magnitude_std[1:] > 20 * response.magnitude_std[0]).all()
+    assert (abs(response.magnitude - truth) < 4 * response.magnitude_std).all()
 
 
 @every

@@ -32,7 +32,7 @@ def excitation_warnings(record: Record) -> list[str]:
                 "determined. Leave one of them out, or record them moving separately."
             )
     for name, u in zip(names, record.u.T, strict=True):
-        if len(record.bounds) == 2 and (period := _lone_period(u)):
+        if len(record.bounds) == 2 and (period := lone_period(u)):
             dt, unit = record.signals.dt, record.signals.time_unit
             warnings.append(
                 f"The input {name!r} is a single sine, of period {period * dt:.3g} {unit}, so the "
@@ -41,7 +41,7 @@ def excitation_warnings(record: Record) -> list[str]:
     return warnings
 
 
-def _lone_period(u: Array) -> float:
+def lone_period(u: Array) -> float:
     """The period, in samples, of a signal whose power is all at one frequency; else zero."""
     if len(u) < 64 or not _may_be_sine(u[len(u) // 4 :][: min(len(u) // 2, 2048)]):
         return 0.0

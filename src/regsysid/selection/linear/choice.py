@@ -10,6 +10,7 @@ from regsysid._progress import track
 from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.balancing import Balanced
+from regsysid.estimators.cleaning.checks import lone_period
 from regsysid.models.linear import LinearModel
 from regsysid.regression.lagged import with_ones
 from regsysid.search.ladder import STRUCTURES
@@ -64,6 +65,9 @@ def choose(survey: Survey) -> Choice:
         k for k, m in enumerate(models) if survey.is_unstable and diverges(m.plant, len(record))
     ]
     stable = [k for k, m in enumerate(models) if _settles(m, record)]
+    if all(map(lone_period, record.u.T)):
+        # Every structure fits a single sine, and only a prior can say how little that tells.
+        stable = [k for k in stable if members[k].name == "ARX (TC)"] or stable
     slow = [k for k, m in enumerate(models) if _may_integrate(m, record)]
     if not stable + slow + unstable:
         raise DataError("No stable model could be fitted to so few samples. Use a longer record.")
