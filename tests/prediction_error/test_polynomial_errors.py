@@ -13,10 +13,12 @@ from scipy.signal import lfilter, sosfilt
 import regsysid as rs
 from regsysid.dynamics.stability import is_stable
 from regsysid.estimators.preparation import prepare
+from regsysid.prediction_error.driver import gauss_newton
 from regsysid.prediction_error.focus import band_filter, noise_filter
 from regsysid.prediction_error.polynomial import errors as module
 from regsysid.prediction_error.polynomial.barrier import barrier
 from regsysid.prediction_error.polynomial.errors import PolynomialErrors
+from regsysid.prediction_error.polynomial.fit import PolynomialFit
 from regsysid.prediction_error.polynomial.orders import Orders
 
 seeds = st.integers(0, 10_000)
@@ -72,6 +74,17 @@ def test_sums_over_blocks_are_those_of_the_whole(kind, options, missing, monkeyp
     assert pieces.loss(theta) == pytest.approx(whole.loss(theta), rel=1e-12)
     for found, expected in zip(pieces.linearize(theta), whole.linearize(theta), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("rest", [None, "unknown"])
+def test_a_pole_that_rounds_to_one_leaves_the_balance_finite(rest):
+    _, record, orders = case("oe", 0)
+    errors = PolynomialErrors(record, orders, rest=rest)
+    found = gauss_newton(errors, np.full(errors.size, 0.1), iterations=0)
+    found.theta[orders.places["f"][0]] = -1, 0, 0
+    weight, gains, constant = PolynomialFit(errors, found).balance
+    assert np.isfinite([*gains, constant]).all()
+    assert abs(weight / gains[0]) < 1e-12
 
 
 def test_gaps_give_the_gaussian_likelihood_of_the_measured_samples():

@@ -98,6 +98,7 @@ class PolynomialFit:
         """(α, β, γ), where the model is at rest for the inputs u and output y with αy = β·u + γ."""
         errors, orders, theta = self.errors, self.orders, self.solution.theta
         below = np.array([orders.monic(theta, "f", i).sum() for i in range(len(orders.nf))])
+        below = np.maximum(below, 1e-16)  # F is stable, so F(1) > 0 but for rounding.
         inner = 1.0 if errors.rest else below[0]
         gains = np.array([theta[at].sum() for at in orders.places["b"]]) * (inner / below)
         weight = inner * orders.monic(theta, "a").sum()
