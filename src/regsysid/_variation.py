@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numba import njit
 
-from regsysid._blocks import blocks
-from regsysid._types import Array, Mask
+from regsysid._types import Array, Mask, read_only
 
+LANES = 32
+"""Loops take so many rows at a time, which vectorizes whatever the number of channels."""
 _VAST = 1e150
 """The square of a larger value overflows, so it counts as missing."""
 
@@ -24,8 +26,10 @@ class Variation:
     @classmethod
     def of(cls, runs: Sequence[Array]) -> Self:
         """Over all the given (samples, channels)."""
-        parts = [_of_block(run[rows].T.copy()) for run in runs for rows in blocks(*run.shape)]
-        counts, means, spreads = np.array(parts).swapaxes(0, 1)
+        if len(runs) == 1:
+            summary = _summary(read_only(runs[0]))
+            return cls(summary[0], summary[1], summary[2])
+        counts, means, spreads = np.stack([_summary(read_only(run)) for run in runs], axis=1)
         count = counts.sum(axis=0)
         mean = np.sum(counts * means, axis=0) / np.maximum(count, 1)
         return cls(count, mean, np.sum(spreads + counts * (means - mean) ** 2, axis=0))
@@ -43,11 +47,33 @@ class Variation:
         return x
 
 
-def _of_block(x: Array) -> list[Array]:
-    missing = ~(abs(x) < _VAST)
-    count = x.shape[1] - missing.sum(axis=1) if missing.any() else np.full(len(x), x.shape[1])
-    x[missing] = 0
-    mean = x.sum(axis=1) / np.maximum(count, 1)
-    x -= mean[:, None]
-    x[missing] = 0
-    return [count, mean, np.vecdot(x, x)]
+@njit(cache=True, nogil=True, error_model="numpy")
+def _summary(x: Array) -> Array:
+    """The sums are taken about the first measured sample, so that a large mean costs no digits."""
+    flat, channels = x.reshape(-1), x.shape[1]
+    width = LANES * channels
+    work = np.zeros((4, width))
+    origin, count, total, squares = work[0], work[1], work[2], work[3]
+    for j in range(channels):
+        t = 0
+        while t < len(x) - 1 and not abs(x[t, j]) < _VAST:
+            t += 1
+        for k in range(j, width, channels):
+            origin[k] = x[t, j]
+    for start in range(0, len(flat), width):
+        part = flat[start : start + width]
+        for k in range(len(part)):
+            known = abs(part[k]) < _VAST
+            step = part[k] - origin[k] if known else 0.0
+            count[k] += known
+            total[k] += step
+            squares[k] += step * step
+    summary = np.zeros((3, channels))
+    for j in range(channels):
+        for k in range(j + channels, width, channels):
+            count[j], total[j] = count[j] + count[k], total[j] + total[k]
+            squares[j] += squares[k]
+        if count[j]:
+            summary[0, j], summary[1, j] = count[j], origin[j] + total[j] / count[j]
+            summary[2, j] = abs(squares[j] - total[j] * (total[j] / count[j]))
+    return summary

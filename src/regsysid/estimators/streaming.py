@@ -9,10 +9,10 @@ import numpy as np
 
 from regsysid._progress import track
 from regsysid._types import Array
+from regsysid._variation import Variation
 from regsysid.data.data import Data
 from regsysid.data.record import Record
 from regsysid.estimators.preparation import Faults, check_usable, mended, prepare, stacked
-from regsysid.estimators.scaling import summarized
 from regsysid.regression.arx.sums import Stretch, stretches
 
 PIECE = 2**18 - 1
@@ -80,8 +80,8 @@ def _liveliest(data: Data) -> Runs:
     """The pieces in which the inputs vary most, and those in which the outputs are measured."""
     best: dict[int, tuple[float, int, Runs]] = {}
     for number, (_, runs) in enumerate(_pieces(data, "Scanning")):
-        (counts, _, spreads), (measured, _, _) = map(summarized, stacked(runs))
-        for signal, merit in enumerate([*np.nan_to_num(counts * spreads**2), *measured]):
+        inputs, outputs = (Variation.of([x]) for x in stacked(runs))
+        for signal, merit in enumerate([*inputs.spread, *outputs.count]):
             # A piece must be clearly better, so that an even record needs only its first.
             if signal not in best or merit > 2 * best[signal][0]:
                 best[signal] = merit, number, runs
