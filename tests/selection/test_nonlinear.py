@@ -91,3 +91,14 @@ def test_the_command_reports_the_curve(tmp_path):
     assert main(["fit", str(tmp_path / "log.csv"), *flags]) == 0
     assert "Static curves" in (tmp_path / "out" / "report.html").read_text()
     assert miss(rs.load(tmp_path / "out" / "model.json"), hammerstein) < 0.06
+
+
+def test_a_long_record_with_few_independent_errors_gets_an_ensemble(monkeypatch):
+    monkeypatch.setattr(blocks, "SCREENED", 300)
+    monkeypatch.setattr(nonlinear, "SCREENED", 300)
+    data, e = record(hammerstein, 600, noise=0), np.random.default_rng(1).standard_normal(600)
+    slow = lfilter([1], np.poly([0.9, 0.9]), e)
+    model = rs.identify(rs.Data(u=data.u, y=data.y + 0.03 * slow / slow.std()), nonlinear=True)
+    sizes = [(len(member.roles), member.order > 2) for member in model.members]
+    assert len(set(sizes)) == len(sizes) > 1
+    assert miss(model, hammerstein) < 0.1

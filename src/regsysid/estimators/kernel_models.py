@@ -15,6 +15,7 @@ from regsysid.models.kernel import KernelModel
 from regsysid.models.kernel_system import KernelSystem
 from regsysid.regression.expansion import Expansion
 from regsysid.regression.kernel_fit import Rows
+from regsysid.search.criteria import bounded_exp
 
 Kind = TypeVar("Kind", bound=KernelModel)
 
@@ -45,14 +46,15 @@ def kernel_model(
     kind: type[Kind], record: Record, fits: Sequence[OutputFit], report: FitReport, **fields: Any
 ) -> Kind:
     """The model in the user's units, with the fits and any doubts added to the report."""
-    rows, scales, noise = fits[0].rows, record.scaling.y_scale, _noise(fits)
+    rows, noise = fits[0].rows, _noise(fits)
     system = KernelSystem.of(rows.lags, [fit.expansion for fit in fits], rows.series)
     prefixes = [f"{name}: " * (len(fits) > 1) for name in record.signals.outputs]
-    pairs, scale = zip(prefixes, fits, strict=True), float(np.prod(scales**2))
+    pairs = zip(prefixes, fits, strict=True)
+    logs = {k: sum(math.log(f.variances[k] + 1e-300) for f in fits) for k in fits[0].variances}
     report = replace(
         report,
         hyperparameters={p + k: v for p, fit in pairs for k, v in fit.hyperparameters.items()},
-        scores={k: scale * math.prod(fit.variances[k] for fit in fits) for k in fits[0].variances}
+        scores={k: bounded_exp(log + record.scaling.log_variance) for k, log in logs.items()}
         | {k: sum(fit.sums[k] for fit in fits) for k in fits[0].sums},
         converged=all(fit.converged for fit in fits),
         iterations=max(fit.iterations for fit in fits),

@@ -1,6 +1,5 @@
 """From an S³I problem and its chosen structure to the model, with its report."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from regsysid.regression.manifold import (
     tune_smoothing,
 )
 from regsysid.regression.manifold_graph import Cloud, Graph
+from regsysid.search.criteria import bounded_exp
 from regsysid.search.manifold import Problem, Structure
 
 
@@ -89,10 +89,10 @@ def _candidates(
     problem: Problem, ranking: Sequence[tuple[Structure, float]]
 ) -> tuple[dict[str, object], ...]:
     """Each score as a variance in the user's units: for GCV, equation 25's J."""
-    scale = float(np.prod(problem.record.scaling.y_scale**2))
-    shift = len(problem.record.scaling.y_scale) * (problem.tuning == "evidence")
+    units = problem.record.scaling
+    shift = units.log_variance - len(units.y_scale) * (problem.tuning == "evidence")
     return tuple(
-        {**structure._asdict(), problem.tuning: scale * math.exp(score - shift)}
+        {**structure._asdict(), problem.tuning: bounded_exp(score + shift)}
         for structure, score in ranking
     )
 

@@ -71,6 +71,16 @@ class BlockFit:
         """The variance of white errors that would leave the parameters as uncertain as these."""
         return max(self.loss / self.runs.count * self._lasting, 1e-16)
 
+    @property
+    def independent(self) -> float:
+        """How many independent errors would tell as much as these."""
+        return max(self.loss, 1e-16 * self.runs.count) / self.noise
+
+    @cached_property
+    def rmse(self) -> float:
+        """Of the free run, with all outputs alike and no whitening."""
+        return math.sqrt(np.sum((self.runs.weight * self.errors) ** 2) / self.runs.count)
+
     @cached_property
     def score(self) -> float:
         """The mean loss, raised by BIC's penalty for as many samples as are independent.
@@ -80,7 +90,7 @@ class BlockFit:
         """
         if not math.isfinite(self.loss):
             return math.inf
-        independent = max(self.loss, 1e-16 * self.runs.count) / self.noise
+        independent = self.independent
         penalty = self._solved.degrees_of_freedom() * max(math.log(independent), 2) / independent
         state = self.states[self.runs.probe[0]]
         growth = max(1.0, *(self.system.growth(u, state) for u in self._stresses))
@@ -107,8 +117,7 @@ class BlockFit:
     @property
     def is_complete(self) -> bool:
         """Whether the errors are white, or negligible, so that no other model could do better."""
-        errors = self.runs.weight * self.errors
-        return correlation_time(errors) < 1.3 or float(np.mean(errors**2)) < 1e-10
+        return correlation_time(self.runs.weight * self.errors) < 1.3 or self.rmse < 1e-5
 
     @property
     def is_settled(self) -> bool:

@@ -43,7 +43,7 @@ def with_early_rows(record: Record, rows: Rows, fit: KernelFit, tuning: str) -> 
 
 
 def _early_rows(record: Record, rows: Rows, fit: KernelFit) -> Iterator[Array]:
-    """[regressors with the likeliest past, target, extra noise variance], unless the row is wild."""
+    """[regressors with the likeliest past, target, extra noise variance] of each tame row."""
     series, skip, fitted = rows.series, depth(rows.lags), fit.expansion
     memory = np.mean(series[:, 1:] * series[:, :-1], axis=1)
     rng, lags, output = np.random.default_rng(0), rows.lags, rows.target

@@ -31,6 +31,10 @@ _MOST_STATES = 12
 _MOST_STARTS = 32
 _GAIN = 0.98
 """A larger model must bring the score down to this share."""
+_AMPLE = 10
+"""Independent errors for each parameter, from which a long record's best fit stands alone."""
+_RIVAL = 5.0
+"""Short of that, another fit counts if its RMSE is within this factor."""
 _HOPELESS = 4.0
 """A core is given up if its first curve leaves this many times the best score, and is not even
 halfway there from the linear one's."""
@@ -61,10 +65,10 @@ class Growth:
             return fits
         part, linear = _part(runs, _GROWN), [fit for fit in fits if not fit.roles][:1]
         # What is best on a part may be fitted to its accidents, so the best of each size goes on.
-        sizes = {(len(fit.roles), fit.system.order > 2): fit for fit in fits[::-1] if fit.roles}
-        fits = self.refit(list(sizes.values()), part)
-        fits = ranked([*fits[1:], *self._grow(fits[:1], 1, 25)])
-        return self.refit(fits[:2] + linear, runs)
+        sizes = self.refit(_each_size(fits), part)
+        fits = ranked([*sizes[1:], *self._grow(sizes[:1], 1, 25)])
+        kept = dict.fromkeys([*fits[:2], *rivals([*fits[:1], *sizes[1:]]), *linear])
+        return self.refit(list(kept), runs)
 
     def families(self, runs: Runs, guide: StateSpace | None, count: int) -> list[list[BlockFit]]:
         """The linear cores, and then what grows from each of the most promising. All are ranked.
@@ -156,6 +160,23 @@ class Growth:
         each = 2e-4 + 2e-7 * samples + 1e-10 * flops
         self.work += each * (2 + (fit.solution.iterations if fit.solution else 0))
         return fit
+
+
+def rivals(fits: list[BlockFit]) -> list[BlockFit]:
+    """The first of some ranked fits and, if the record can't vouch for it, those of other sizes.
+
+    A long record that repeats one motion has few independent errors. A model can learn them by
+    heart, and then go astray on other inputs where one that scores worse does not.
+    """
+    if not fits or fits[0].independent > _AMPLE * len(fits[0].entries) or fits[0].is_complete:
+        return fits[:1]
+    return [fit for fit in _each_size(fits) if fit.rmse <= _RIVAL * fits[0].rmse]
+
+
+def _each_size(fits: list[BlockFit]) -> list[BlockFit]:
+    """The best with each number of curves, both on a core of up to two states and on a larger."""
+    sizes = {(len(fit.roles), fit.system.order > 2): fit for fit in fits[::-1] if fit.roles}
+    return ranked(sizes.values())
 
 
 def finished(fit: BlockFit, runs: Runs) -> BlockFit:

@@ -23,7 +23,7 @@ from regsysid.models.linear import LinearModel
 from regsysid.models.model import Model
 from regsysid.prediction_error.block_fit import BlockFit
 from regsysid.prediction_error.runs import Runs
-from regsysid.search.blocks import RANKED, SCREENED, Growth, affordable, finished, ranked
+from regsysid.search.blocks import RANKED, SCREENED, Growth, affordable, finished, ranked, rivals
 from regsysid.search.kernel_free_run import refined_on_free_run
 
 _BLOCKS = 12
@@ -149,13 +149,14 @@ class _Contest:
         """
         runs, growth = Runs.of(record, self.lags), Growth()
         known = [fit for fit in known if fit.roles]
-        families = [growth.refit(known[:2], runs) or known]
-        if self.is_short and not families[0][0].is_complete:
-            families += growth.families(runs, self.guide, count)[1:]
-        fits = ranked(fit for family in families for fit in family[:2])
-        if len(families) == 1 or fits[0].is_complete:
-            fits = fits[:1]
-        near = [fit for fit in fits if fit.score <= _NEAR * fits[0].score]
+        fits = growth.refit(known[:2] if self.is_short else known, runs) or known
+        if self.is_short and not fits[0].is_complete:
+            families = [fits, *growth.families(runs, self.guide, count)[1:]]
+            fits = ranked(fit for family in families for fit in family[:2])
+            near = [fit for fit in fits if fit.score <= _NEAR * fits[0].score]
+            near = near[:1] if fits[0].is_complete else near
+        else:
+            near = rivals(fits)
         best, *others = (block_model(record, finished(fit, runs), self.lags) for fit in near)
         if not others:
             return best
