@@ -1,12 +1,10 @@
-"""State-space and process models: speed beside llsi and SIPPY, scaling, and public records.
+"""State-space and process models: speed beside llsi and SIPPY, and public records.
 
-python benchmarks/state_space.py [subspace] [scaling] [records] [--full]
+python benchmarks/state_space.py [subspace] [records] [--full]
 """
 
 import argparse
 import sys
-import time
-import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
@@ -29,6 +27,11 @@ def subspace(full):
     def ours(u, y):
         return rs.state_space(rs.Data(u=u, y=y), 4, refine=False)
 
+    def with_covariance(u, y):
+        model = ours(u, y)
+        assert model.covariance.size
+        return model
+
     def by_llsi(u, y):
         return llsi.sysid(llsi.SysIdData(Ts=1.0, u=u, y=y), "y", "u", 4, method="n4sid")
 
@@ -40,52 +43,23 @@ def subspace(full):
         system = random_system(rng, 4)
         data = record_of(rng, system, samples, pole=0.8 * (seed % 2))
         u, y = data.u - data.u.mean(), data.y - data.y.mean()
-        for method in (ours, by_llsi, by_sippy):
+        for method in (ours, with_covariance, by_llsi, by_sippy):
             model, seconds = timed(partial(method, u, y), 0.05, 5)
             found = StateSpace.of(model.A, model.B, model.C, model.D).impulse(200)
             yield 1e3 * seconds, fit_percent(system.impulse(200).ravel(), found.ravel())
 
     def rows(samples, count):
         results = np.array([list(trial(samples, 100 + seed)) for seed in range(count)])
-        for k, name in enumerate(["regsysid", "llsi", "SIPPY"]):
+        for k, name in enumerate(["regsysid", "with its covariance", "llsi", "SIPPY"]):
             times, fits = results[:, k].T
             ratios = times / results[:, 0, 0]
             slower = f"{np.median(ratios):.1f} ({ratios.min():.1f} to {ratios.max():.1f})" * (k > 0)
             yield f"{samples:,}", name, f"{np.median(times):.1f}", slower, f"{fits.mean():.1f}"
 
     list(trial(1000, 0))
-    table = [*rows(10_000, 20 if full else 3), *rows(100_000, 5 if full else 1)]
+    counts = {100: 20, 1000: 20, 10_000: 20, 100_000: 5}
+    table = [row for size, count in counts.items() for row in rows(size, count if full else 1)]
     print_table(["Samples", "Tool", "Median ms", "Times as long", "Mean fit, %"], table)
-
-
-def scaling(full):
-    """CPU time and memory against the length of the record and the number of channels."""
-
-    def row(name, order, channels, samples, estimate):
-        rng = np.random.default_rng(0)
-        data = record_of(rng, random_system(rng, order, channels, channels), samples)
-        began = time.process_time()
-        estimate(data)
-        seconds = time.process_time() - began
-        tracemalloc.start()
-        estimate(data)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return name, f"{channels} × {channels}", f"{samples:,}", f"{seconds:.2f}", round(peak / 1e6)
-
-    fourth, tenth = (partial(rs.state_space, order=order) for order in (4, 10))
-    cases = [
-        ("`state_space(order=4)`", 4, 1, (3, 4, 5, 6), fourth),
-        ("`state_space()`", 4, 1, (3, 5, 6), rs.state_space),
-        ("`state_space(order=10)`", 10, 5, (3, 4, 5), tenth),
-        ("`state_space()`", 10, 5, (3, 4), rs.state_space),
-        ("`process()`", 1, 1, (3, 5, 6), rs.process),
-        ("`spectrum()`", 4, 1, (3, 5, 6), rs.spectrum),
-    ]
-    fourth(rs.example())
-    sizes = [(*case, 10**power, call) for *case, powers, call in cases for power in powers]
-    rows = (row(*size) for size in sizes if full or size[3] == 1000)
-    print_table(["Call", "Channels", "Samples", "Seconds", "Peak MB"], rows)
 
 
 LINEAR = {
@@ -124,7 +98,7 @@ def real_records(_):
 
 
 if __name__ == "__main__":
-    parts = {"subspace": subspace, "scaling": scaling, "records": real_records}
+    parts = {"subspace": subspace, "records": real_records}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--full", action="store_true")

@@ -19,6 +19,10 @@ from regsysid.regression.moments import Moments
 
 _ROUND = 15
 """Steps between two updates of the outputs' weights and of a family's coordinates."""
+_OVERHEAD = 40_000
+"""The errors that a step counts as having, however short the record."""
+_COSTLY = 1e8
+"""The entries of a Jacobian from which a search takes its widest tolerance."""
 
 
 def evaluated(errors: Innovations, family: Family, theta: Array) -> Fit | None:
@@ -56,12 +60,14 @@ def minimize(fit: Fit, iterations: int = 200, tolerance: float = 1e-4) -> Fit:
     only the weights change.
 
     Args:
-        tolerance: The gain, in noise variances, that isn't worth a step. With hundreds of
-            parameters it is raised to what moves each by a few hundredths of its standard error.
+        tolerance: The gain, in noise variances, that isn't worth a step. It is raised with the cost
+            of a step, up to what moves each parameter by a tenth of its standard error.
     """
     if not iterations:
         return Problem(fit).current
-    last, least = fit.iterations + iterations, max(tolerance, 4e-6 * len(fit.theta) ** 2)
+    last, count = fit.iterations + iterations, len(fit.theta)
+    cost = count * max(fit.errors.seen.size, _OVERHEAD)
+    least = max(tolerance, 0.01 * count * min(cost / _COSTLY, 1))
     for _ in range(iterations):
         problem, steps = Problem(fit, recentre=True), min(_ROUND, last - fit.iterations)
         start, bounds = problem.current.theta, problem.family.bounds

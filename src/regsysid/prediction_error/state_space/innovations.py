@@ -232,7 +232,7 @@ class Innovations:
                     yield part, t, z[: last - first], rows
                 if last == part.stop or settled or not S.size:
                     continue
-                S[np.abs(S) < 1e-100] = 0  # Subnormal numbers are slow.
+                S[np.abs(S) < 1e-30] = 0  # It would linger as subnormal numbers, which are slow.
                 if not advance and S.shape[1] > columns.forced and not S[:, columns.forced :].any():
                     S = S[:, : columns.forced].copy()
                 elif not advance and columns.nuisance == width - 1 and not patterns.any():
