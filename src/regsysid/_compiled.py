@@ -1,5 +1,8 @@
 """How recursions are compiled."""
 
+from typing import Any
+
+import numpy as np
 from numba import njit
 
 compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -7,3 +10,6 @@ compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="nump
 
 FLOOR = 1e-100
 """Added in a recursion: a response that died away would go on in slow, subnormal numbers."""
+
+ZERO: Any = np.int64(0)
+"""A literal 0 would have each function that takes it compiled once more."""

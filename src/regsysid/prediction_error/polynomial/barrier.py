@@ -55,17 +55,17 @@ def barrier(theta: Array, shapes: Array, count: int, scale: float, sums: Array) 
     total, slope = 0.0, np.zeros(count)
     for p in range(len(shapes)):
         first, n = int(shapes[p, 0]), int(shapes[p, 1] - shapes[p, 0])
-        state, level = shapes[p, 4], shapes[p, 5]
-        own = reflections(theta[first : first + n], shapes[p, 2])
-        shrunk = reflections(theta[first : first + n], shapes[p, 3])
+        state, level, slopes = shapes[p, 4], shapes[p, 5], n if scale else 0
+        own = reflections(theta[first : first + n], shapes[p, 2], slopes)
+        shrunk = reflections(theta[first : first + n], shapes[p, 3], slopes)
         for m in range(n if state + level else 0):
             # P(1) is the product of the 1 + k, and the determinant that of powers of 1 − k².
             for sign, weight in ((1.0, (m + 1) * state + 2 * level), (-1.0, (m + 1) * state)):
                 near, far = 1 + sign * own[m, 0], 1 + sign * shrunk[m, 0]
                 total += weight * math.log(far / near)
-                for i in range(n):
+                for i in range(slopes):
                     slope[i] = sign * (own[m, 1 + i] / near - shrunk[m, 1 + i] / far)
-                for i in range(n if scale else 0):
+                for i in range(slopes):
                     sums[first + i, -1] += scale * weight * slope[i]
                     for j in range(n):
                         sums[first + i, first + j] += scale * weight * slope[i] * slope[j]

@@ -49,7 +49,7 @@ def slide(
     """
     start, high = stuck.theta.copy(), np.full(len(stuck.theta), np.inf)
     for at in denominators:
-        start[at], high[at] = reflections(stuck.theta[at], 1.0)[:, 0], _LARGEST
+        start[at], high[at] = reflections(stuck.theta[at], 1.0, 0)[:, 0], _LARGEST
     reflected = _Reflected(errors, denominators, stuck.penalty)
     if not math.isfinite(reflected.loss(np.clip(start, -high, high))):
         return stuck

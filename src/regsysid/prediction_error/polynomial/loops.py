@@ -13,21 +13,16 @@ begins. ``work`` holds one block of samples of every signal, after the last ``pa
 before. It has a group of rows for the output, and one for each input.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import uint64
 
-from regsysid._compiled import FLOOR, compiled
+from regsysid._compiled import FLOOR, ZERO, compiled
 from regsysid._types import Array, Ints
 from regsysid.dynamics.schur_cohn import roots_within
 
 ROWS = 7
 SIGNAL, DISTURBANCE, ERROR, BY_A, BY_C, BY_D, BY_Z = range(ROWS)
 RESPONSE, _, BY_B, BY_F, BY_OFFSET, BY_X = range(1, ROWS)
-
-_ZERO: Any = np.int64(0)
-"""A literal 0 would have each function that takes it compiled once more."""
 
 
 @compiled
@@ -65,7 +60,7 @@ def predict(
             work[g, SIGNAL, uint64(t)] = x[uint64(now + t), uint64(j)] - levels[g]
 
     e, v = work[0, ERROR], work[0, DISTURBANCE]
-    _multiply(_monic(theta, edges, _ZERO), 1.0, work[0, SIGNAL], v, pad)
+    _multiply(_monic(theta, edges, ZERO), 1.0, work[0, SIGNAL], v, pad)
     for i in range(nu):
         f, w = _monic(theta, edges, nu + 3 + i), work[1 + i, RESPONSE]
         if not roots_within(f[1:], 1.0):
@@ -73,11 +68,11 @@ def predict(
         _multiply(_part(theta, edges, 1 + i), 1.0, work[1 + i, SIGNAL], w, pad)
         if i == 0:
             _excite(_part(theta, edges, 2 * nu + 3), 1.0, first, length, w, pad)
-        _excite(_part(theta, edges, 2 * nu + 4 + i), 1.0, first, _ZERO, w, pad)
+        _excite(_part(theta, edges, 2 * nu + 4 + i), 1.0, first, ZERO, w, pad)
         divide(f, w, pad)
         _multiply(f[:1], -1.0, w, v, pad)
     _multiply(_monic(theta, edges, nu + 2), 1.0, v, e, pad)
-    _excite(_part(theta, edges, 3 * nu + 4), -1.0, first, _ZERO, e, pad)
+    _excite(_part(theta, edges, 3 * nu + 4), -1.0, first, ZERO, e, pad)
     divide(c, e, pad)
     return True
 
@@ -110,9 +105,9 @@ def differentiate(
     _multiply(one, 1.0, own[ERROR], own[BY_C], pad)
     _multiply(one, -1.0, own[DISTURBANCE], own[BY_D], pad)
     if at_rest:
-        _excite(_product(_monic(theta, edges, _ZERO), d), 1.0, first, length, own[BY_Z], pad)
+        _excite(_product(_monic(theta, edges, ZERO), d), 1.0, first, length, own[BY_Z], pad)
     else:
-        _excite(one, 1.0, first, _ZERO, own[BY_Z], pad)
+        _excite(one, 1.0, first, ZERO, own[BY_Z], pad)
     _divide_four(c, own[BY_A:], pad)
     for i in range(nu):
         rows = work[1 + i]
@@ -125,7 +120,7 @@ def differentiate(
             b = _product(_part(theta, edges, 1 + i), d)
             _excite(b, -1.0, first + nk[i], length, rows[BY_X], pad)
         else:
-            _excite(d, 1.0, first, _ZERO, rows[BY_X], pad)
+            _excite(d, 1.0, first, ZERO, rows[BY_X], pad)
             _excite(d, 1.0, first, length, rows[BY_OFFSET], pad)
         _divide_four(_product(_monic(theta, edges, nu + 3 + i), c), rows[BY_B:], pad)
 
