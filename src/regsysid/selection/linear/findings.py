@@ -6,6 +6,7 @@ from scipy.special import fdtri
 from regsysid._types import Array, Mask
 from regsysid.data.record import Record
 from regsysid.dynamics.statespace import StateSpace
+from regsysid.search.criteria import shows_effect
 from regsysid.selection.linear.leftovers import whitened
 
 _LEVEL = 1e-4
@@ -48,11 +49,12 @@ def _lagged(x: Array) -> Array:
 def unmoved(errors: Array, delay: int, record: Record) -> Mask:
     """The outputs whose free-run errors are hardly smaller than they, nor easier to predict.
 
-    A long delay was picked from many, so it has to show more.
+    The errors are held back, so the model's parameters have gained nothing by chance.
     """
     alone, helped = (
         np.mean((whitened(x, record) * record.weight)[min(delay + 3, len(x) // 2) :] ** 2, axis=0)
         for x in (record.y, errors)
     )
-    chance = np.exp((10 + 4 * np.log1p(delay)) / len(record))
-    return (errors.var(axis=0) > 0.7 * record.y.var(axis=0)) & (alone < chance * helped)
+    gains = len(record) * np.log((alone + 1e-300) / (helped + 1e-300))
+    shown = np.array([shows_effect(gain, 0, len(record)) for gain in gains])
+    return (errors.var(axis=0) > 0.7 * record.y.var(axis=0)) & ~shown
