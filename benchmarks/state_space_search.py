@@ -46,7 +46,7 @@ def process_plant(rng, noises=(0.02, 0.1, 0.3)):
     step = np.arange(int(12 * slow)) >= slow
     u = 1.0 * step if rng.random() < 0.4 else rs.prbs(800, hold=int(slow), seed=rng.integers(99))
     plant = Continuous(*code.continuous(values), np.array([values["Td"]])).sampled(1.0)
-    y = plant.run(u[:, None])[0][:, 0]
+    y = plant.run(u[:, None])[:, 0]
     y += rng.choice(noises) * y.std() * rng.normal(size=len(y))
     return code, values, rs.Data(u=u + 3, y=y - 5)
 

@@ -25,14 +25,14 @@ def random_system(rng, order, inputs=1, outputs=1, direct=False):
 
 def respond(system, u, e, x0=None):
     """y = Gu + He."""
-    return system.run(u, x0=x0)[0] + system.noise().run(e)[0]
+    return system.run(u, x0=x0) + system.noise().run(e)
 
 
 def record_of(rng, system, samples, noise=0.3, pole=0.0):
     """A record that starts mid-run, about an operating point, with an AR(1) input."""
     outputs, inputs = system.shape
     shaping = StateSpace.of(pole * np.eye(inputs), np.eye(inputs), np.eye(inputs))
-    u = np.sqrt(1 - pole**2) * shaping.run(rng.normal(size=(samples + 200, inputs)))[0]
+    u = np.sqrt(1 - pole**2) * shaping.run(rng.normal(size=(samples + 200, inputs)))
     y = respond(system, u, noise * rng.normal(size=(samples + 200, outputs)))
     return rs.Data(u=u[200:] + 3, y=y[200:] - 5)
 

@@ -34,8 +34,8 @@ def test_sampling_agrees_with_scipy_and_can_be_undone(seed, hold):
 @given(seeds)
 def test_a_fraction_of_a_sample_of_delay_is_a_whole_one_on_a_finer_grid(seed):
     system, u = plant(seed, (0.3, 1.1)), np.random.default_rng(seed).normal(size=(30, 2))
-    fine = system.sampled(0.1).run(np.repeat(u, 5, axis=0))[0]
-    assert np.allclose(system.sampled(0.5).run(u)[0], fine[::5])
+    fine = system.sampled(0.1).run(np.repeat(u, 5, axis=0))
+    assert np.allclose(system.sampled(0.5).run(u), fine[::5])
 
 
 def test_polynomials_give_the_frequency_response():

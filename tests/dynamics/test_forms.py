@@ -22,9 +22,9 @@ def test_the_compiled_run_recovers_the_innovations(kind, outputs, inputs, seed):
     u, e = rng.normal(size=(30, inputs)), rng.normal(size=(30, outputs))
     e[rng.random(e.shape) < 0.2] = 0
     y = plain_run(system, u, e)
-    predicted = system.realize().run(u, np.where(e == 0, np.nan, y))[0]
+    predicted = system.realize().run(u, np.where(e == 0, np.nan, y))
     assert_allclose(y - predicted, e, atol=1e-9)
-    assert_allclose(system.plant().run(u)[0], plain_run(system, u, 0 * e), atol=1e-9)
+    assert_allclose(system.plant().run(u), plain_run(system, u, 0 * e), atol=1e-9)
 
 
 @every_kind

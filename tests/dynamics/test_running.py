@@ -39,7 +39,7 @@ def test_every_way_agrees_with_the_recursion(order, outputs, lags, finite, measu
     rest = rng.normal(size=inputs), rng.normal(size=outputs)
     start = rng.normal(size=order), rng.normal(size=(3, inputs))
     expected = plain_predictions(system, u - rest[0], y - rest[1], *start) + rest[1]
-    found = system.run(u, y if measured else None, *start, rest)[0]
+    found = system.run(u, y if measured else None, *start, rest)
     assert_allclose(found, expected, atol=1e-10)
 
 
@@ -47,7 +47,7 @@ def test_every_way_agrees_with_the_recursion(order, outputs, lags, finite, measu
 def test_slow_and_repeated_poles_keep_their_digits(poles):
     u, a = np.random.default_rng(0).normal(size=(50_000, 1)), np.poly(poles)
     expected = lfilter([0, 1], a, u, axis=0)
-    found = Polynomials.of([0, 1], a=a).plant().run(u)[0]
+    found = Polynomials.of([0, 1], a=a).plant().run(u)
     assert_allclose(found, expected, atol=1e-6 * abs(expected).max())
 
 

@@ -44,7 +44,7 @@ def test_several_channels_and_experiments():
 
 def test_bands_are_wide_where_the_input_has_no_power():
     u = rs.multisine(2000, band=(0.1, 0.6))
-    y = RESONANT.run(u[:, None])[0] + 0.01 * np.random.default_rng(3).normal(size=(2000, 1))
+    y = RESONANT.run(u[:, None]) + 0.01 * np.random.default_rng(3).normal(size=(2000, 1))
     inside, outside = rs.spectrum(rs.Data(u=u, y=y), [0.3, 2]).std
     assert inside < 0.01
     assert outside > 10

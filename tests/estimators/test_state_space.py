@@ -92,7 +92,7 @@ def test_a_slow_stable_plant_with_drift_never_gives_a_model_that_diverges(seed, 
     rng = np.random.default_rng(seed)
     plant = StateSpace.of(*np.array([0.995, 0.02, 1]).reshape(3, 1, 1))
     u = np.repeat(rng.normal(size=8), 15)
-    y = plant.run(u[:, None])[0][:, 0] + 0.02 * rng.normal(size=120).cumsum()
+    y = plant.run(u[:, None])[:, 0] + 0.02 * rng.normal(size=120).cumsum()
     assert abs(rs.state_space(rs.Data(u=u, y=y), order, refine=refine).poles[0]) < 1
 
 

@@ -43,18 +43,18 @@ def estimate_start(
     silence, nothing, seen = np.zeros_like(u), 0 * y, np.isfinite(y)
 
     states = gramian_root(system.A, np.hstack([system.B * u_scale, system.K * noise_std]), 14)
-    effects = [system.run(silence, nothing, x0)[0] for x0 in states.T]
+    effects = [system.run(silence, nothing, x0) for x0 in states.T]
     lead = int(system.lags.max(initial=0))
     before = np.zeros((lead + 1, u.shape[1]))
     unseen = np.arange(lead + 1)[:, None] > lead - system.lags
     for row, column in np.argwhere(unseen):
         before[row, column] = u_scale[column]
-        effects.append(system.run(silence, nothing, before=before)[0])
+        effects.append(system.run(silence, nothing, before=before))
         before[row, column] = 0
     if not effects or not seen.any():
         return np.zeros(system.order), before
 
-    errors = (y - system.run(u, y)[0]) / noise_std
+    errors = (y - system.run(u, y)) / noise_std
     weights = _shrunk((np.array(effects) / noise_std)[:, seen].T, errors[seen])
     before[unseen] = weights[states.shape[1] :]
     return states @ weights[: states.shape[1]], before * u_scale

@@ -91,7 +91,7 @@ class StateSpace(Form):
         x0: Array | None = None,
         before: Array | None = None,
         rest: tuple[Array, Array] | None = None,
-    ) -> tuple[Array]:
+    ) -> Array:
         """One-step predictions, (samples, outputs).
 
         Args:
@@ -102,7 +102,7 @@ class StateSpace(Form):
                 Their first row is taken to have lasted for ever, and by default it is zero.
             rest: The inputs and the outputs at which the zero state is at rest; zero by default.
         """
-        return (self.runner.run(u, y, x0, before, rest),)
+        return self.runner.run(u, y, x0, before, rest)
 
     @cached_property
     def runner(self) -> "Runner":
@@ -119,7 +119,7 @@ class StateSpace(Form):
         for j in range(inputs):
             u = np.zeros((lasting, inputs))
             u[:1, j] = 1
-            response[:lasting, :, j] = self.run(u)[0]
+            response[:lasting, :, j] = self.run(u)
         return response
 
     def noise(self) -> "StateSpace":

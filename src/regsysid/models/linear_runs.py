@@ -36,7 +36,7 @@ def forward(
         noise = model.y_scale * (noise.min() if y is None else noise)
         x0, before = estimate_start(system, u, fitted_on, rest, model.u_scale, noise)
 
-    predicted = system.run(u, y, x0, before, rest)[0][known:]
+    predicted = system.run(u, y, x0, before, rest)[known:]
     if y is not None and steps and steps > 1:
         _forget_recent(system, y[known:], predicted, steps)
     return predicted
@@ -69,7 +69,7 @@ def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Arra
     resting = lead - len(y) if start != "zero" and model.settles else 0
     y = np.pad(y - model.y0, ((resting, 0), (0, 0)), constant_values=np.nan)
     signals = np.pad(u - model.u0, ((resting, 0), (0, 0)), "edge")
-    errors = np.nan_to_num(y - system.run(signals[: len(y)], y)[0])
+    errors = np.nan_to_num(y - system.run(signals[: len(y)], y))
     head = len(y) + system.memory(count) if errors.any() else 0
     silence = np.zeros_like(signals[:head])
     if head:
@@ -77,7 +77,7 @@ def deviation(model: "LinearModel", u: Array, start: Start, noise: bool) -> Arra
 
     def correct(changes: Array) -> None:
         for change in changes.transpose(1, 2, 0)[:, :head] if head else ():
-            change -= system.run(silence, change[: len(y)] + 0 * y)[0]
+            change -= system.run(silence, change[: len(y)] + 0 * y)
 
     levels = np.diag(model.y0_std)[:, :, None] * np.ones(head)
     correct(levels)

@@ -146,4 +146,4 @@ def _response(record: Record, code: ProcessCode, j: int, values: Values) -> Arra
     lags = np.array([int(values["Td"])])
     system = StateSpace.of(*sample(code.continuous(values), 1.0), lags=lags)
     inputs = (record.u[e, j : j + 1] for e in record.experiments)
-    return np.concatenate([system.run(u - u[0])[0][:, 0] for u in inputs])
+    return np.concatenate([system.run(u - u[0])[:, 0] for u in inputs])

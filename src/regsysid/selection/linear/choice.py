@@ -139,7 +139,7 @@ def _bar(model: LinearModel, record: Record, errors: Array) -> float:
     spread = model.bands.spreads[0]
     if model.report.method != "OE" and integrates(spread, len(record)):
         return 0.2
-    run = Balanced(integrating_plant(spread, len(record))).kept.run(record.u)[0]
+    run = Balanced(integrating_plant(spread, len(record))).kept.run(record.u)
     line = with_ones(np.linspace(0, 1, len(run))[:, None])
     bends = run - line @ np.linalg.lstsq(line, run)[0]
     return -0.7 if (bends.var(axis=0) > errors.var(axis=0)).any() else -np.inf

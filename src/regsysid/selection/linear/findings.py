@@ -20,10 +20,10 @@ def is_nonlinear(plant: StateSpace, disturbance: Array, record: Record) -> bool:
 
     They enter at the output and through the plant, as in Wiener, Hammerstein and feedback systems.
     """
-    u, run = record.u, plant.run(record.u)[0]
-    through = [plant.run(u**power)[0] for power in (2, 3)]
+    u, run = record.u, plant.run(record.u)
+    through = [plant.run(u**power) for power in (2, 3)]
     for i, (errors, y) in enumerate(zip(disturbance.T[:, :, None], run.T[:, :, None], strict=True)):
-        fed_back = [plant.run(y**power + 0 * u)[0][:, [i]] for power in (2, 3)]
+        fed_back = [plant.run(y**power + 0 * u)[:, [i]] for power in (2, 3)]
         terms = _lagged(np.hstack([y**2, y**3, *fed_back, *(x[:, [i]] for x in through)]))
         left = len(record) - terms.shape[1] - 30
         if left < 30 or not errors.std() > 1e-6:

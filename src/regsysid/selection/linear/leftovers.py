@@ -42,7 +42,7 @@ def misses(plant: StateSpace, record: Record, whole: StateSpace | None = None) -
             before = np.where((u[:3] == u[0]).all(axis=0), u[0], early)
             rest = before, gain @ before
         run = whole.run(u, y, rest=rest) if whole else plant.run(u, rest=rest)
-        np.subtract(y, run[0], out=errors[rows])
+        np.subtract(y, run, out=errors[rows])
     return errors
 
 
