@@ -26,10 +26,11 @@ def restored(record):
     return (record.u * s.u_scale + s.u_mean)[:, 0], (record.y * s.y_scale + s.y_mean)[:, 0]
 
 
-@given(seed=seeds, size=st.sampled_from([5, 20, 1e5]), delay=st.sampled_from([1, 25]))
-def test_spikes_are_found_and_nothing_else(seed, size, delay):
+@given(seeds, st.sampled_from([5, 20, 1e5]), st.sampled_from([1, 25]), st.integers(1, 20))
+def test_lone_and_paired_spikes_are_found_and_nothing_else(seed, size, delay, gap):
     rng, u, y = signals(seed, delay=delay)
-    times = np.sort(rng.choice(np.arange(40, 395), 4, replace=False))
+    apart = rng.choice(np.arange(40, 375, 45), 3, replace=False)
+    times = np.sort([*apart, apart[0] + gap])
     spiked = y.copy()
     spiked[times] += size * rng.choice([-1, 1], 4)
     record = prepare(rs.Data(u=u, y=spiked))
