@@ -1,6 +1,6 @@
 """Time every operation as the record grows, with its peak memory, beside a floor and the peers.
 
-python benchmarks/scaling.py [NAME...] [--peers] [--channels 1 5] [--seconds S] [--seed N]
+python benchmarks/scaling.py [NAME...] [--without NAME...] [--peers] [--channels 1 5] [--seconds S]
 
 A row ends before a call that is expected to take over S seconds, and a call is cut off at 3 S.
 Times are CPU times with one BLAS thread. The cut-off needs Unix.
@@ -25,6 +25,8 @@ import regsysid as rs
 
 SIZES = [10**power for power in range(2, 7)]
 PEER_SECONDS = 8
+SLOW = 20
+"""A call that is expected to take more seconds is made once, for its time and its memory."""
 
 
 def cpu_seconds(call):
@@ -37,12 +39,15 @@ def cpu_seconds(call):
     return min(times)
 
 
-def megabytes(call):
+def traced(call):
+    """The CPU seconds and the peak megabytes of one call."""
     tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+    try:
+        began = time.process_time()
+        call()
+        return time.process_time() - began, tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
 
 
 class CutOff(BaseException):
@@ -72,8 +77,8 @@ def rounded(value):
 
 
 def seconds_by_size(prepare, records, limit, refusal=rs.RegsysidError):
-    """The time on each record that is reached, or a word on why there is none."""
-    found, times = {}, []
+    """The time on each record that is reached, or why there is none; and any peak memory."""
+    found, peaks, times, expected = {}, {}, [], 0
     for data in records:
         try:
             call = prepare(data)
@@ -81,7 +86,9 @@ def seconds_by_size(prepare, records, limit, refusal=rs.RegsysidError):
                 with cut_off(5 * limit + 60):
                     call()  # imports and compiles
             with cut_off(3 * limit):
-                times.append(cpu_seconds(call))
+                if expected > SLOW:
+                    seconds, peaks[len(data)] = traced(call)
+                times.append(seconds if expected > SLOW else cpu_seconds(call))
         except refusal:
             found[len(data)] = "refused"
             continue
@@ -90,9 +97,9 @@ def seconds_by_size(prepare, records, limit, refusal=rs.RegsysidError):
             break
         found[len(data)] = times[-1]
         # A straight line through the last two times gives the next.
-        if len(times) > 1 and times[-1] + 10 * max(times[-1] - times[-2], 0) > limit:
+        if len(times) > 1 and (expected := times[-1] + 10 * max(times[-1] - times[-2], 0)) > limit:
             break
-    return found
+    return found, peaks
 
 
 def numbers(found):
@@ -104,22 +111,23 @@ def floor_seconds(data):
     return cpu_seconds(floor(data))
 
 
-def own_row(prepare, records, found):
+def own_row(prepare, records, found, peaks):
     """Milliseconds at each size, their worst growth, the ratio to the floor, and peak memory."""
     times = numbers(found)
     cells = [rounded(1e3 * times[n]) if n in times else found.get(n, "") for n in SIZES]
+    cells = [cell + "†" * (n in peaks) for cell, n in zip(cells, SIZES, strict=True)]
     if len(reached := [data for data in records if len(data) in times]) < 2:
         return [*cells, *[""] * 4]
     growth = max(after / before for before, after in pairwise(times.values()))
     floors = times[len(reached[-1])] / floor_seconds(reached[-1])
-    small, large = (megabytes(prepare(data)) for data in reached[-2:])
+    small, large = (peaks.get(len(data)) or traced(prepare(data))[1] for data in reached[-2:])
     return [*cells, f"{growth:.1f}", rounded(floors), rounded(large), f"{large / small:.1f}"]
 
 
 def peer_row(libraries, records, ours):
     """At each size, how many times as long as ours the fastest other library takes."""
     times = {
-        library: numbers(seconds_by_size(prepare, records, PEER_SECONDS, Exception))
+        library: numbers(seconds_by_size(prepare, records, PEER_SECONDS, Exception)[0])
         for library, prepare in libraries.items()
     }
     best = {n: min(((t[n], k) for k, t in times.items() if n in t), default=None) for n in ours}
@@ -131,9 +139,9 @@ def peer_row(libraries, records, ours):
 def rows(channels, options):
     records = [record(size, channels, options.seed) for size in SIZES]
     for name, prepare in operations(options.seed):
-        if name.startswith(options.names):
-            found = seconds_by_size(prepare, records, options.seconds)
-            yield name, *own_row(prepare, records, found)
+        if name.startswith(options.names) and name not in options.without:
+            found, peaks = seconds_by_size(prepare, records, options.seconds)
+            yield name, *own_row(prepare, records, found, peaks)
             if options.peers:
                 from peers import peers
 
@@ -154,9 +162,10 @@ def without_record(name, channels, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="Only the rows that start with one of these.")
+    parser.add_argument("--without", nargs="+", default=[], help="Leave out these rows.")
     parser.add_argument("--peers", action="store_true", help="Time other libraries too.")
     parser.add_argument("--channels", type=int, nargs="+", default=[1, 5])
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     options.names = tuple(options.names) or ("",)

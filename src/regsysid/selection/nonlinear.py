@@ -20,7 +20,7 @@ from regsysid.estimators.narx import fit_narx
 from regsysid.models.ensemble import EnsembleModel
 from regsysid.models.kernel import KernelModel
 from regsysid.models.linear import LinearModel
-from regsysid.models.model import Model
+from regsysid.models.model import Model, per_experiment
 from regsysid.prediction_error.block_fit import BlockFit
 from regsysid.prediction_error.runs import Runs
 from regsysid.search.blocks import RANKED, SCREENED, Growth, affordable, finished, ranked, rivals
@@ -132,9 +132,8 @@ class _Contest:
         shown = self.data.with_arrays((u[rows], y[rows]) for rows in record.experiments)
         blocks = np.arange(len(record)) * _BLOCKS // len(record)
         with quietly(), np.errstate(all="ignore"):
-            runs = model.free_run(shown)
-            run = np.concatenate(runs) if isinstance(runs, list) else runs
-            errors = record.y - (run.reshape(record.y.shape) - units.y_mean) / units.y_scale
+            run = np.concatenate(per_experiment(model.free_run(shown)))
+            errors = record.y - (run - units.y_mean) / units.y_scale
             squares = np.minimum(np.nan_to_num(errors**2, nan=math.inf), 1e100)
         chosen = 1.0 * (blocks == np.unique(blocks[held])[:, None]) * held
         return chosen @ (record.weight * squares) / np.maximum(chosen @ record.weight, 1)
