@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import regsysid as rs
 from regsysid.studies.systems import random_system
 
-timed = partial(harness.timed, clock=time.process_time)
+timed = partial(harness.timed, repeats=200, clock=time.process_time)
 
 
 def signals(samples, seed=0):
@@ -45,7 +45,7 @@ def ours(estimator, u, y, *orders, **options):
 
 
 def ms(seconds):
-    return f"{1e3 * seconds:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}"
+    return f"{1e3 * seconds:,.{sum(seconds < edge for edge in (1e-4, 0.01, 0.1))}f}"
 
 
 def impulseest():

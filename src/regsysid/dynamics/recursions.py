@@ -111,7 +111,7 @@ def run_blocks(
     """The outputs, a block a row, of a system driven by u and, with more ``lags``, by all of y."""
     states, outputs, inputs, kept = len(power), len(y_rest), len(u_rest), len(direct) - 1
     (count, width), size = predicted.shape, len(reach) // len(lags)
-    tile = min(max(_WORK // (len(reach) * max(width, states)), 16), 128, count)
+    tile = min(max(_WORK // (len(reach) * max(width, states)), 16), 256, count)
     part = np.empty((tile, width))
     rows, x = np.zeros((kept + tile, len(reach))), np.ones((tile + 1, states + 1))
     samples, pushes = rows.reshape(-1, len(lags)), np.empty((tile, states))
@@ -119,27 +119,24 @@ def run_blocks(
     for k in range(width):
         readout[states, k] = y_rest[k % outputs]
     for i in range(states):
-        x[0, i] = x0[i]
+        x[0, i] = x0[i] if i < len(x0) else 0.0
         for k in range(width):
             readout[i, k] = sight[i, k]
     for first in range(0, count, tile):
         n, new = min(tile, count - first), samples[kept * size :]
         for c in range(len(lags)):
             signal, rest, j = (u, u_rest, c) if c < inputs else (y, y_rest, c - inputs)
-            _gather(
-                signal[:, j],
-                rest[j],
-                before[:, j * (c < inputs)],
-                first * size - lags[c],
-                new[:, c],
-            )
+            earlier = before[:, min(j, inputs - 1)]  # The outputs have no dead time, and read none.
+            _gather(signal[:, j], rest[j], earlier, first * size - lags[c], new[:, c])
         np.dot(rows[:n], reach, pushes[:n])
         for b in range(n):
-            for i in range(states):
-                total = pushes[b, i]
+            for i in range(0, states, 4):
+                p, q, r, s = pushes[b, i], pushes[b, i + 1], pushes[b, i + 2], pushes[b, i + 3]
                 for j in range(states):
-                    total += power[i, j] * x[b, j]
-                x[b + 1, i] = 0.0 if abs(total) < _TINY else total
+                    p, q = p + power[i, j] * x[b, j], q + power[i + 1, j] * x[b, j]
+                    r, s = r + power[i + 2, j] * x[b, j], s + power[i + 3, j] * x[b, j]
+                for k, total in enumerate((p, q, r, s)):
+                    x[b + 1, i + k] = 0.0 if abs(total) < _TINY else total
         out, added = np.dot(x[:n], readout, predicted[first : first + n]).ravel(), part.ravel()
         for k in range(kept + 1):
             np.dot(rows[kept - k : kept - k + n], direct[k], part[:n])

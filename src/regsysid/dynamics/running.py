@@ -40,7 +40,7 @@ class _Blocks(NamedTuple):
 
     With vₖ the inputs of the k-th block back and x the state at its start, a block's outputs are
     Σ vₖ·direct[k] + x·sight. The next starts from v₀·reach + power·x, which is the only recursion.
-    A finite response has no states, and any other has only k = 0.
+    A finite response has no states. Any other has only k = 0, and its states come in fours.
     """
 
     direct: Array
@@ -164,15 +164,16 @@ def _recursive(system: "StateSpace") -> _Blocks | None:
     size = len(seen)
     direct = _toeplitz(np.concatenate([[system.D], seen[:-1] @ system.B]), size, 1)
     reach, sight = reached[::-1].reshape(size * inputs, order), seen.reshape(size * outputs, order)
+    wide = np.eye(order, order + -order % 4)
     return _Blocks(
-        direct, _plain(reach), _plain(power), _plain(sight.T), system.lags.astype(np.int64)
+        direct, reach @ wide, wide.T @ power @ wide, wide.T @ sight.T, system.lags.astype(np.int64)
     )
 
 
 def _finite(response: Array, lags: Ints) -> _Blocks:
     """The plan for convolving with (coefficients, outputs, inputs) in blocks."""
     count, outputs, inputs = response.shape
-    size = max(2 * _WIDTH // max(outputs, inputs), 4)
+    size = max(_WIDTH * (1 + (count > _WIDTH)) // max(outputs, inputs), 4)
     direct = _toeplitz(response, size, (count - 2) // size + 2)
     stateless = np.empty((size * inputs, 0)), np.empty((0, 0)), np.empty((0, size * outputs))
     return _Blocks(direct, *stateless, lags.astype(np.int64))
@@ -183,6 +184,5 @@ def _toeplitz(response: Array, size: int, depth: int) -> Array:
     padded = np.zeros(((depth + 1) * size, *response.shape[1:]))
     padded[: len(response)] = response
     lags = np.arange(depth * size).reshape(depth, 1, size) - np.arange(size)[:, None]
-    return _plain(padded[lags].transpose(0, 1, 4, 2, 3)).reshape(
-        depth, size * response.shape[2], -1
-    )
+    by_input = padded[lags].transpose(0, 1, 4, 2, 3)
+    return _plain(by_input).reshape(depth, size * response.shape[2], -1)
