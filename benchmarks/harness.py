@@ -1,5 +1,7 @@
 """What every benchmark shares: the records, a timer, a score and a table."""
 
+import contextlib
+import ctypes
 import os
 import sys
 import time
@@ -24,6 +26,19 @@ def timed(call, seconds=0.2, repeats=25, clock=time.perf_counter):
         result = call()
         times.append(clock() - began)
     return result, float(np.median(times))
+
+
+@contextlib.contextmanager
+def silenced():
+    """Both peers print as they go, one of them from C."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
+        os.dup2(nowhere.fileno(), 1)
+        yield
+        ctypes.CDLL(None).fflush(None)
+    os.dup2(kept, 1)
+    os.close(kept)
 
 
 def fit_percent(truth, estimate):

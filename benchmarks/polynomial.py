@@ -4,9 +4,6 @@ python benchmarks/polynomial.py {speed,exact,minima,spread,orders} [--runs N]
 """
 
 import argparse
-import contextlib
-import ctypes
-import os
 import sys
 import warnings
 from functools import partial
@@ -14,26 +11,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from harness import fit_percent, print_table, timed
+from harness import fit_percent, print_table, silenced, timed
 
 import regsysid as rs
 from regsysid.dynamics.stability import is_stable
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from polynomial_systems import KINDS, System, errors_of, estimates, random_system
-
-
-@contextlib.contextmanager
-def silenced():
-    """Both peers print as they go, one of them from C."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
-        os.dup2(nowhere.fileno(), 1)
-        yield
-        ctypes.CDLL(None).fflush(None)
-    os.dup2(kept, 1)
-    os.close(kept)
 
 
 def with_pysib(system, data):

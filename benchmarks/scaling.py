@@ -17,7 +17,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
-from harness import print_table
+from harness import print_table, silenced
 from operations import WITHOUT_RECORD, fitted, floor, operations, record
 from threadpoolctl import threadpool_limits
 
@@ -146,7 +146,9 @@ def rows(channels, options):
                 from peers import peers
 
                 if libraries := peers(name, fitted("linear", channels, options.seed)):
-                    yield peer_row(libraries, records, numbers(found))
+                    with silenced():
+                        row = peer_row(libraries, records, numbers(found))
+                    yield row
 
 
 def without_record(name, channels, seed):
