@@ -30,7 +30,7 @@ def timed(call, seconds=0.2, repeats=25, clock=time.perf_counter):
 
 @contextlib.contextmanager
 def silenced():
-    """Both peers print as they go, one of them from C."""
+    """Some peers print as they go, one of them from C."""
     sys.stdout.flush()
     kept = os.dup(1)
     with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
