@@ -46,7 +46,7 @@ def test_tangents_are_derivatives(kind, shape):
     system = random_system(kind, *shape, seed=1)
     entries, directions = free_entries(system), np.zeros((2, len(system.vector)))
     directions[:, entries] = np.random.default_rng(0).normal(size=(2, len(entries)))
-    tangents = np.moveaxis(system.tangents(Z, directions, slice(None)), -1, 0)
+    tangents = np.moveaxis(system.tangents(Z, slice(None))(directions), -1, 0)
     for direction, tangent in zip(directions, tangents, strict=True):
         up, down = (system.with_vector(system.vector + h * direction) for h in (1e-6, -1e-6))
         assert_allclose(tangent, (up.frequency(Z) - down.frequency(Z)) / 2e-6, atol=1e-5)

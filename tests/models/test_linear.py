@@ -215,3 +215,8 @@ def test_a_covariance_that_is_left_for_later_is_copied_and_frozen():
 def test_any_number_of_integrators_has_infinite_gain(count):
     model = model_of(Polynomials.of([0, -1.0], a=np.poly([1] * count)))
     assert (model.gain, model.gain_std) == (-np.inf, np.inf)
+
+
+def test_a_long_step_response_is_the_sum_of_the_impulse_response():
+    model = model_of(Polynomials.of([0, 1e-3], f=[1, -0.99999]))
+    assert_allclose(model.step(150_000).value, model.impulse(150_000).value.cumsum())

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from regsysid._compiled import compiled
 from regsysid._types import Array, Ints
 from regsysid.data.data import Data
 
@@ -43,7 +43,7 @@ def fitted_share(data: Data, marks: Sequence[int], samples: int) -> float | None
     return min((found + 1) * spacing / len(data), 1.0) if found else 0.0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _hashes(y: Array, count: int) -> Ints:
     """Those of so many snippets, evenly spread, whatever the order of the channels.
 

@@ -7,17 +7,16 @@ of their shapes. Curve i has the terms from ``edges[i]`` to ``edges[i + 1]``.
 import numpy as np
 from numba import njit
 
+from regsysid._compiled import FLOOR, compiled
 from regsysid._types import Array, Ints
 
 # Sensitivities that die out stop here, short of the subnormal numbers that slow a processor down.
-_FLOOR = 1e-100
 _LANES = 32
 """Rows are padded to a multiple of this, which leaves the vector loops no remainder."""
 
 Tables = tuple[Array, Array, Ints, Ints]
 Work = tuple[Array, Array, Array, Array]
 
-_compiled = njit(cache=True, fastmath={"contract"}, error_model="numpy")
 # These allocate nothing, and counting references to their arguments would cost more than they do.
 _inlined = njit(fastmath={"contract", "reassoc"}, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
@@ -43,7 +42,7 @@ def _shape(code: int, d: float, s: float) -> tuple[float, float, float]:
     return d * root, share * root, -d * share * root
 
 
-@_compiled
+@compiled
 def evaluate(codes: Ints, terms: Array, z: Array) -> Array:
     """One curve and its slope at many points: (2, points)."""
     w = np.zeros((2, len(z)))
@@ -56,7 +55,7 @@ def evaluate(codes: Ints, terms: Array, z: Array) -> Array:
     return w
 
 
-@_compiled
+@compiled
 def _workspace(matrix: Array, terms: Array) -> tuple[Array, Array, Array, Array]:
     """The terms' widths, and room for ``_step``'s ``given``, ``found`` and ``shapes``."""
     widths, given = np.empty(len(terms)), np.empty(matrix.shape[1])
@@ -116,7 +115,7 @@ def _tangent(system: Tables, shapes: Array, slopes: Array, tangent: Array) -> No
                 tangent[row, column] += through * matrix[i, column]
 
 
-@_compiled
+@compiled
 def run(system: Tables, u: Array, state: Array, trace: Array) -> None:
     """Fill the trace with [z, x, y] of each sample, and move the state on to the one after."""
     work = _workspace(system[0], system[1])
@@ -134,7 +133,7 @@ def _multiply(left: Array, right: Array, out: Array) -> None:
     """A product over a multiple of four columns. At these sizes BLAS takes twice as long."""
     for row in range(len(left)):
         for p in range(out.shape[1]):
-            out[row, p] = _FLOOR
+            out[row, p] = FLOOR
         for k in range(0, len(right), 4):
             a, b, c, d = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
             for p in range(out.shape[1]):
@@ -142,7 +141,7 @@ def _multiply(left: Array, right: Array, out: Array) -> None:
                 out[row, p] = pair + c * right[k + 2, p] + d * right[k + 3, p]
 
 
-@_compiled
+@compiled
 def differentiate(
     system: Tables, entries: Ints, u: Array, state: Array, sensitivity: Array, jacobian: Array
 ) -> None:
@@ -204,7 +203,7 @@ def differentiate(
             sensitivity[j, p] = after[j, p]
 
 
-@_compiled
+@compiled
 def whiten(slopes: Array, now: Array, before: Array, last: Array) -> None:
     """slopes(t) ← now(t)·slopes(t) − before(t)·slopes(t−1). ``last`` carries over between calls."""
     for t in range(len(slopes)):
@@ -216,7 +215,7 @@ def whiten(slopes: Array, now: Array, before: Array, last: Array) -> None:
                 last[i, p] = value
 
 
-@_compiled
+@compiled
 def follow(
     system: Tables,
     u: Array,
@@ -293,7 +292,7 @@ def follow(
             covariance[j, k] = spread[j, k]
 
 
-@_compiled
+@compiled
 def look_ahead(system: Tables, u: Array, states: Array, steps: int, trace: Array) -> None:
     """Fill the trace with [z, x⁺, y] at the end of ``steps`` from the state estimated before."""
     work, state = _workspace(system[0], system[1]), np.empty(states.shape[1])

@@ -1,6 +1,7 @@
 """What the polynomial and the state-space form of y = G u + H e have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -53,10 +54,10 @@ class Form(ABC):
         """[G H] at each z: (points, outputs, inputs + outputs)."""
 
     @abstractmethod
-    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
-        """The derivative of those columns of ``frequency`` along each of (directions, size).
+    def tangents(self, z: Complex, columns: slice) -> Callable[[Array], Complex]:
+        """What gives the derivative of those columns of ``frequency``, along many directions.
 
-        The directions are the last axis.
+        It takes (directions, size), and gives (points, outputs, columns, directions).
         """
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """The polynomial form: FIR, ARX, ARMAX, output error and Box–Jenkins are its special cases."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -58,23 +58,30 @@ class Polynomials(Form):
         whole = np.concatenate([b / f, (c / d)[..., None] * np.eye(len(self.c))], axis=2)
         return _divided(whole, a)
 
-    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
+    def tangents(self, z: Complex, columns: slice) -> Callable[[Array], Complex]:
         outputs, inputs = self.shape
         a, b, c, d, f = _at(z, (self.a, self.b, self.c, self.d, self.f))
-        moves = (np.moveaxis(part, 0, -2) for part in self.unpack(directions).values())
-        da, db, dc, dd, df = _at(z, [part if part.any() else part[..., :1, :1] for part in moves])
-        change = np.zeros((len(z), outputs, inputs + outputs, len(directions)), complex)
-        for place, above, below, rise, fall in [
-            (change[:, :, :inputs], b, f, db, df),
-            (np.einsum("wiid->wid", change[:, :, inputs:]), c, d, dc, dd),
-        ]:
-            np.subtract(rise, (above / below)[..., None] * fall, out=place)
-            place *= 1 / below[..., None]
-        change = change[:, :, columns]
-        if self.a.shape[-1] == 1:
-            return change
-        change = change - self.frequency(z)[:, None, :, columns].swapaxes(2, 3) @ da
-        return _divided(change.reshape(len(z), outputs, -1), a).reshape(change.shape)
+        value = self.frequency(z)[:, None, :, columns].swapaxes(2, 3)
+
+        def along(directions: Array) -> Complex:
+            moves = (np.moveaxis(part, 0, -2) for part in self.unpack(directions).values())
+            da, db, dc, dd, df = _at(
+                z, [part if part.any() else part[..., :1, :1] for part in moves]
+            )
+            change = np.zeros((len(z), outputs, inputs + outputs, len(directions)), complex)
+            for place, above, below, rise, fall in [
+                (change[:, :, :inputs], b, f, db, df),
+                (np.einsum("wiid->wid", change[:, :, inputs:]), c, d, dc, dd),
+            ]:
+                np.subtract(rise, (above / below)[..., None] * fall, out=place)
+                place *= 1 / below[..., None]
+            change = change[:, :, columns]
+            if self.a.shape[-1] == 1:
+                return change
+            change = change - value @ da
+            return _divided(change.reshape(len(z), outputs, -1), a).reshape(change.shape)
+
+        return along
 
     def realize(self) -> StateSpace:
         outputs, inputs = self.shape

@@ -1,9 +1,9 @@
 """The innovations form, through which every linear model is run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -164,20 +164,27 @@ class StateSpace(Form):
         direct = np.hstack([self.D, np.eye(len(self.C))])
         return (self.C @ self.states(z) + direct) * self._delays(z)
 
-    def tangents(self, z: Complex, directions: Array, columns: slice) -> Complex:
+    def tangents(self, z: Complex, columns: slice) -> Callable[[Array], Complex]:
         # With X = (zI − A)⁻¹[B K] and O = C(zI − A)⁻¹, the derivative is [O I]·dS·[X; I],
         # where dS holds the changes of [[A B K], [C D 0]].
-        outputs, d = len(self.C), self.unpack(directions)
-        none = np.zeros((len(directions), outputs, outputs))
-        change = np.block([[d["A"], d["B"], d["K"]], [d["C"], d["D"], none]]).T
-        right = (_over_identity(self.states(z)) * self._delays(z))[..., columns]
-        if not change[:, : self.order].any():
-            return np.tensordot(right, change[:, self.order :], (1, 0)).swapaxes(1, 2)
-        triangle, basis = self._schur
-        left = _resolvent((triangle.T[::-1, ::-1], basis.conj()[:, ::-1]), self.C.T, z)
-        used = right.any(axis=(0, 2))
-        half = np.tensordot(right[:, used], change[used], (1, 0))
-        return (_over_identity(left).swapaxes(1, 2)[:, None] @ half).swapaxes(1, 2)
+        right = (_over_identity(self.states(z)) * self._delays(z))[..., columns].swapaxes(1, 2)
+        used = right.any(axis=(0, 1))
+        right = right[..., used].copy()
+
+        @cache
+        def left() -> Complex:
+            triangle, basis = self._schur
+            seen = _resolvent((triangle.T[::-1, ::-1], basis.conj()[:, ::-1]), self.C.T, z)
+            return _over_identity(seen).swapaxes(1, 2)[:, None]
+
+        def along(directions: Array) -> Complex:
+            d, none = self.unpack(directions), np.zeros((len(directions), *2 * [len(self.C)]))
+            moves_states = any(d[part].any() for part in "ABK")
+            change = [[d["A"], d["B"], d["K"]]] * moves_states + [[d["C"], d["D"], none]]
+            half = np.tensordot(right, np.block(change).T[used], 1)
+            return (left() @ half if moves_states else half).swapaxes(1, 2)
+
+        return along
 
     def _delays(self, z: Complex) -> Complex:
         return z[:, None, None] ** -np.concatenate([self.lags, np.zeros(len(self.C))])

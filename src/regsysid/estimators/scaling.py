@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from regsysid._compiled import compiled
 from regsysid._errors import DataError
 from regsysid._types import Array, read_only
 from regsysid._variation import LANES, Variation
@@ -54,7 +54,7 @@ def _mean_and_scale(x: Array, names: Sequence[str], role: str, centre: bool) -> 
     return means, np.array(scales)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _scale(x: Array, mean: Array, scale: Array, out: Array) -> int:
     """Fill ``out``, and count the holes."""
     flat, result, channels = x.reshape(-1), out.reshape(-1), x.shape[1]

@@ -262,7 +262,9 @@ class LinearModel(Model):
         columns, signals = self._side(noise)
         value = (self.innovations_form.noise() if noise else self.plant).impulse(n)
         with np.errstate(over="ignore", invalid="ignore"):
-            value = value.cumsum(axis=0, out=value) if kind == "step" else value
+            for rows in blocks(n, value[0].size) if kind == "step" else ():
+                part = value[max(rows.start - 1, 0) : rows.stop]
+                part.cumsum(axis=0, out=part)
             std = self.bands.impulse(n, columns, summed=kind == "step")
         return Response(
             kind, self.dt * np.arange(n, dtype=float), _series(value), _series(std), signals, noise

@@ -122,7 +122,7 @@ class Bands:
             weighed = (tangents * weights[..., None]).reshape(-1, tangents.shape[-1])
             return np.vstack([weighed.real, weighed.imag])
 
-        own = flat(self.system.tangents(z, np.eye(len(self.system.vector))[entries], slice(None)))
+        own = flat(self.system.tangents(z, slice(None))(np.eye(len(self.system.vector))[entries]))
         sizes = np.maximum(np.linalg.norm(own, axis=0), 1e-300)
         wanted = np.hstack([own[:, :0], *map(flat, self._tangents(z, slice(None)))])
         return np.linalg.lstsq(own / sizes, wanted, rcond=1e-9)[0] / sizes[:, None]
@@ -146,8 +146,9 @@ class Bands:
                 continue
             if spread.system is not self.system:
                 yield share * (spread.system.frequency(z) - own)[..., columns, None]
+            along = spread.system.tangents(z, columns)
             for some in blocks(spread.factor.shape[1], len(z) * share.size // 4, least=32):
-                tangents = spread.system.tangents(z, spread.directions(some), columns)
+                tangents = along(spread.directions(some))
                 yield tangents if (share == 1).all() else share * tangents
 
     def _impulses(self, count: int, columns: slice) -> Iterator[Array]:

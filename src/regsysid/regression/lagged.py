@@ -8,9 +8,10 @@ from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from regsysid._blocks import blocks
+from regsysid._compiled import summing
 from regsysid._types import Array, Ints
 
 Series = Sequence[Array] | Array
@@ -84,7 +85,7 @@ def with_ones(matrix: Array) -> Array:
     return wider
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@summing
 def add_lag_sums(sums: Array, piece: Array, lags: Ints, skip: int) -> None:
     """Add the sums over a piece, (signals, skip + rows), to those of earlier ones.
 

@@ -1,9 +1,9 @@
 """The dead time from each input to each output."""
 
 import numpy as np
-from numba import njit
 from scipy.linalg.blas import dtrsm, dtrsv
 
+from regsysid._compiled import summing
 from regsysid._types import Array, Ints
 from regsysid.data.record import Record
 from regsysid.regression.arx import fit_arx
@@ -112,7 +112,7 @@ class _Scan:
         return int(np.argmin(costs[: best + self.width])), last
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@summing
 def _gains(raw: Array, shared: Array, moment: Array, width: int, floor: float) -> Array:
     """mᵀ(G + floor·I)⁻¹m for each window of ``width`` lags, where G = raw − shared·sharedᵀ."""
     band, gains = np.zeros((len(raw), width)), np.zeros(len(raw) - width + 1)

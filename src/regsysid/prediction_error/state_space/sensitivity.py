@@ -11,13 +11,13 @@ A missing output has e = 0, and so has its row of Ψ.
 import numpy as np
 from numba import njit
 
+from regsysid._compiled import summing
 from regsysid._types import Array, Ints, Mask
 
-_compiled = njit(cache=True, fastmath={"contract", "reassoc"})
 _inlined = njit(inline="always")
 
 
-@_compiled
+@summing
 def sweep(
     M: Array,
     places: Ints,
@@ -102,7 +102,7 @@ def sweep(
                         rows[t, i, k + 1] += weight * F[n + j, k]
 
 
-@_compiled
+@summing
 def adjoints(Mt: Array, errors: Array, seen: Mask, patterns: Ints, precisions: Array) -> Array:
     """The rows (λ⁺, μ) with which Σ ΨᵀPe = Σ (λ⁺, μ)ᵀ·dM·z, along every change dM at once.
 

@@ -12,8 +12,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from regsysid._compiled import FLOOR, summing
 from regsysid._types import Array, Ints
 
 INPUT, KIND, RATE, ANGLE, SIZE, IDLE = range(6)
@@ -28,7 +28,6 @@ _ANYWHERE = 0.1
 SHARPER = 3.0
 """A mode that oscillates within the record may have a log decay rate this far under the least."""
 _SLOW, _FASTEST = 0.1, 2.0
-_compiled = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
 class Signals(NamedTuple):
@@ -79,7 +78,7 @@ class Prior(NamedTuple):
     earliest: int
 
 
-@_compiled
+@summing
 def residue_scale(pole: Any, stride: int, slowest: float) -> Any:
     """Gives all modes like energy, but slow ones like gain, and those near the slowest less.
 
@@ -90,7 +89,7 @@ def residue_scale(pole: Any, stride: int, slowest: float) -> Any:
     return np.sqrt((1 - np.abs(pole) ** 2) * taper)
 
 
-@_compiled
+@summing
 def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
     """Write a mode's columns as rows of ``out``, and count them.
 
@@ -116,7 +115,7 @@ def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
             for k in range(1, stride):
                 real += powers[0, k] * u[np.uint64(at + k)]
                 imaginary += powers[1, k] * u[np.uint64(at + k)]
-            state = leap * state + complex(real + 1e-100, imaginary + 1e-100)
+            state = leap * state + complex(real + FLOOR, imaginary + FLOOR)
             out[0, np.uint64(t)], out[half, np.uint64(t)] = state.real, state.imag
             energy += state.real**2 + state.imag**2
             at += stride
@@ -133,7 +132,7 @@ def regressors(mode: Array, signals: Signals, prior: Prior, out: Array) -> int:
     return 1 if kind == TAP else half * kind
 
 
-@_compiled
+@summing
 def whiten(raw: Array, signals: Signals, out: Array) -> None:
     """Filter one column by the inverse of the noise model, and weigh it."""
     filters, bounds, order = signals.filters, signals.bounds, len(signals.filters) - 1
@@ -153,7 +152,7 @@ def whiten(raw: Array, signals: Signals, out: Array) -> None:
         out[t] *= signals.weight[t]
 
 
-@_compiled
+@summing
 def design(
     modes: Array, signals: Signals, prior: Prior, raw: Array, white: Array, widths: Ints
 ) -> None:
@@ -165,7 +164,7 @@ def design(
             whiten(raw[k, c], signals, white[k, c])
 
 
-@_compiled
+@summing
 def _dot(a: Array, b: Array, count: int) -> float:
     total = 0.0
     for t in range(count):
@@ -173,7 +172,7 @@ def _dot(a: Array, b: Array, count: int) -> float:
     return total
 
 
-@_compiled
+@summing
 def _extend(root: Array, along: Array, first: int, last: int) -> tuple[float, float]:
     """Turn rows of XᵀX and Xᵀy into those of the Cholesky factor L of I + XᵀX, and of L⁻¹Xᵀy.
 
@@ -191,26 +190,26 @@ def _extend(root: Array, along: Array, first: int, last: int) -> tuple[float, fl
     return log_determinant, explained
 
 
-@_compiled
+@summing
 def _logit(uniform: float) -> float:
     return math.log((uniform + 1e-12) / (1 - uniform))
 
 
-@_compiled
+@summing
 def angle_density(angle: Any, band: Any) -> Any:
     """Half-logistic up to π, but for a share that is even: modes may lie where no input reaches."""
     spread = np.cosh(np.minimum(angle / band, 100.0) / 2) ** 2
     return _ANYWHERE / np.pi + (1 - _ANYWHERE) / (2 * band * np.tanh(np.pi / 2 / band) * spread)
 
 
-@_compiled
+@summing
 def _log_prior(mode: Array, prior: Prior) -> float:
     rate, size = (mode[RATE] - prior.rate) / RATE_SPREAD, mode[SIZE] / SIZE_SPREAD
     angle = angle_density(mode[ANGLE], prior.band)
     return math.log(angle) - 2 * math.log(math.cosh(rate / 2) * math.cosh(size / 2))
 
 
-@_compiled
+@summing
 def _propose(old: Array, new: Array, is_tap: bool, prior: Prior, draws: Array) -> float:
     """Write a proposal, and return the log of its odds apart from the data; −inf for none."""
     for i in range(len(old)):
@@ -250,7 +249,7 @@ def _propose(old: Array, new: Array, is_tap: bool, prior: Prior, draws: Array) -
     return odds if is_tap or least < new[RATE] < _FASTEST else -math.inf
 
 
-@_compiled
+@summing
 def sweep(
     modes: Array,
     signals: Signals,
