@@ -10,7 +10,6 @@ from numba import njit
 from regsysid._compiled import FLOOR, compiled
 from regsysid._types import Array, Ints
 
-# Sensitivities that die out stop here, short of the subnormal numbers that slow a processor down.
 _LANES = 32
 """Rows are padded to a multiple of this, which leaves the vector loops no remainder."""
 
